@@ -1,0 +1,3 @@
+from sixdof.cli.main import main
+
+main()

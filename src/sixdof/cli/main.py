@@ -1,0 +1,62 @@
+"""The entry point: the list of commands, and how errors and warnings reach the user."""
+
+import gc
+import os
+import warnings
+from typing import Annotated
+
+import typer
+
+from sixdof.cli.console import complain
+from sixdof.cli.eval import evaluate
+from sixdof.errors import SixdofError, SixdofWarning
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("eval")(evaluate)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"sixdof {version('sixdof')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find and score 6D object poses in RGB-D images, on a plain CPU."""
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Run one command. A user's mistake is one line and exit status 2."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", SixdofWarning)
+        warnings.showwarning = lambda message, *_, **__: complain("warning", message)
+        try:
+            app(arguments, prog_name="sixdof")
+        except SixdofError as error:
+            complain("error", error)
+            raise SystemExit(2) from None
+
+
+def main() -> None:
+    # Our threads use the cores; idle BLAS threads would spin on them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing Numba makes many objects that live to the end. Scanning them for garbage, during
+    # the import and again at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        run()
+    finally:
+        gc.freeze()

@@ -1,0 +1,1 @@
+"""Derived ground truth, and generated parts and scenes."""

@@ -1,0 +1,25 @@
+"""What a user's mistake raises."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SixdofError(ValueError):
+    """Input that cannot be used. The message is one line: the file, the place and the mend."""
+
+
+class SixdofWarning(UserWarning):
+    """Input that is used as given, but that its author probably did not intend."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` (a file, an entry in one) in front of the input errors raised inside."""
+    try:
+        yield
+    except SixdofError as error:
+        raise SixdofError(f"{place}: {error}") from None
+    except OSError as error:
+        raise SixdofError(f"{place}: {error.strerror or error}") from None
+    except UnicodeDecodeError:
+        raise SixdofError(f"{place}: this is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""Poses of known meshes in depth images."""

@@ -1,0 +1,95 @@
+"""Mistakes that would pass for a poor method: wrong units, and matrices that are no rotations."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sixdof.arrays import Floats, Ints
+from sixdof.errors import SixdofError
+from sixdof.formats.results import Results
+from sixdof.geometry.model import Model
+from sixdof.geometry.units import likely_unit
+
+# No depth camera works this close, and no data set's objects stand there.
+_NEAREST_MM = 15.0
+_TIME_TOLERANCE_S = 0.001
+
+
+def check_dataset_units(
+    folder: Path, models: dict[int, Model], obj_ids: Ints, centers: Floats, focal_px: float
+) -> None:
+    """Annotated poses and meshes must both be in millimetres."""
+    distances = np.linalg.norm(centers, axis=1)
+    if median(distances) < _NEAREST_MM:
+        raise SixdofError(
+            f"{folder.parent}: scene_gt.json puts the objects {median(distances):.3g} mm from the "
+            "camera, so its translations look like metres; multiply them by 1000"
+        )
+    for obj_id, model in models.items():
+        distance = median(distances[obj_ids == obj_id])
+        size_px = model.diameter_mm * focal_px / max(distance, _NEAREST_MM)
+        if size_px < 2 or model.diameter_mm > 20 * distance:
+            mend = "metres; multiply it by 1000" if size_px < 2 else "another unit than the poses"
+            raise SixdofError(
+                f"{folder}: object {obj_id} is {model.diameter_mm:.3g} mm across and "
+                f"{distance:.0f} mm away ({size_px:.3g} pixels), so its mesh looks to be in {mend}"
+            )
+
+
+def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
+    """Stop if the estimates of these pairs are a change of unit away from the ground truth."""
+    est, gt = np.linalg.norm(est_t, axis=1), np.linalg.norm(gt_t, axis=1)
+    usable = (est > 0) & (gt > 0)  # Some methods write zeros where they fail.
+    if not usable.any():
+        return
+    factor = median(gt[usable] / est[usable])
+    unit, exact = likely_unit(factor)
+    # A method that is merely bad is never 1000 times off, but it may be 10 times off.
+    slack = 3.0 if exact in (1000, 0.001) else 1.1
+    if exact / slack < factor < exact * slack and (slack == 3 or usable.sum() >= 5):
+        raise SixdofError(
+            f"{source}: t is about {median(est[usable]):.3g} where the ground truth is about "
+            f"{median(gt[usable]):.0f} mm, so it looks like {unit}; multiply t by {exact:g}"
+        )
+
+
+def check_depth_scale(path: Path | None, ratios: Floats) -> None:
+    """`ratios` are measured over annotated depth, at the centres of the instances."""
+    if len(ratios) and not 1 / 5 < (ratio := median(ratios)) < 5:
+        factor = 10.0 ** -round(np.log10(ratio))
+        raise SixdofError(
+            f"{path}: depth is {ratio:.3g} times the distance of the annotated objects, so "
+            f"depth_scale in scene_camera.json looks wrong; multiply it by {factor:g}"
+        )
+
+
+def rotation_warnings(results: Results) -> list[str]:
+    poses = results.poses
+    if not len(odd := np.flatnonzero(~poses.is_rigid())):
+        return []
+    mirrored = int((np.linalg.det(poses.R[odd]) < 0).sum())
+    return [
+        f"{results.place(odd[0])}: R is not a rotation in {len(odd)} of {len(results)} estimates "
+        f"({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); scored as given, as in BOP"
+    ]
+
+
+def average_time(results: Results) -> float:
+    """Mean seconds over the images in the results, or -1 if any time is negative."""
+    times = results.times
+    if not len(times) or times.min() < 0:
+        return -1.0
+    _, first, image = np.unique(results.ids[:, :2], axis=0, return_index=True, return_inverse=True)
+    expected = first[image.ravel()]
+    if len(wrong := np.flatnonzero(np.abs(times - times[expected]) > _TIME_TOLERANCE_S)):
+        row = wrong[0]
+        raise SixdofError(
+            f"{results.place(row)}: time is {times[row]:g}, but {times[expected[row]]:g} earlier "
+            "for this image; give the whole image's time in each row, or -1 (or is the row cut short?)"
+        )
+    return float(times[np.sort(first)].mean())
+
+
+def median(values: Floats) -> float:
+    """The upper median. `np.median` imports `numpy.ma`, which a one-second command notices."""
+    return float(np.sort(values)[len(values) // 2])

@@ -1,0 +1,106 @@
+"""The entries of BOP's JSON files."""
+
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from msgspec import Meta, Struct, field
+
+from sixdof.arrays import Floats
+from sixdof.errors import SixdofError
+from sixdof.geometry.camera import intrinsic_matrix
+from sixdof.geometry.model import Model
+from sixdof.geometry.symmetries import Symmetries
+
+LARGEST_ID = 2**53
+
+Id: TypeAlias = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+Numbers: TypeAlias = list[float | list[float]]
+"""A vector or a matrix, row by row: flat as BOP writes it, or nested."""
+
+
+def flat(name: str, values: Numbers, count: int) -> list[float]:
+    out = [x for row in values for x in (row if isinstance(row, list) else (row,))]
+    if len(out) != count:
+        raise SixdofError(f"{name} has {len(out)} numbers, expected {count}")
+    return out
+
+
+class CameraEntry(Struct, omit_defaults=True):
+    """`camera.json`, or one image in `scene_camera.json`."""
+
+    cam_K: Numbers | None = None
+    fx: float | None = None
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    depth_scale: Positive | None = None
+    width: Id | None = None
+    height: Id | None = None
+
+    def matrix(self) -> Floats:
+        values = [self.fx, 0, self.cx, 0, self.fy, self.cy, 0, 0, 1]
+        if self.cam_K is not None:
+            values = list(flat("cam_K", self.cam_K, 9))
+        if None in values:
+            raise SixdofError("expected a pinhole camera: cam_K, or fx, fy, cx and cy")
+        return intrinsic_matrix(np.array(values).reshape(3, 3))
+
+
+class PoseEntry(Struct, gc=False):
+    """One instance in `scene_gt.json`."""
+
+    obj_id: Id
+    cam_R_m2c: Numbers
+    cam_t_m2c: Numbers
+
+
+class VisibilityEntry(Struct, gc=False):
+    """One instance in `scene_gt_info.json`."""
+
+    visib_fract: float
+
+
+class TargetEntry(Struct, gc=False, omit_defaults=True):
+    """A row of a targets file. BOP24's files name the image only."""
+
+    scene_id: Id
+    im_id: Id
+    obj_id: Id | None = None
+    inst_count: Id | None = None
+
+
+class AxisEntry(Struct):
+    axis: Numbers
+    offset: Numbers = field(default_factory=lambda: [0.0, 0.0, 0.0])
+
+
+class ModelEntry(Struct, omit_defaults=True):
+    """One object in `models_info.json`."""
+
+    diameter: Positive | None = None
+    min_x: float | None = None
+    min_y: float | None = None
+    min_z: float | None = None
+    size_x: float | None = None
+    size_y: float | None = None
+    size_z: float | None = None
+    symmetries_discrete: list[Numbers] = []
+    symmetries_continuous: list[AxisEntry] = []
+
+    @classmethod
+    def from_model(cls, model: Model) -> "ModelEntry":
+        low, high = model.mesh.bounds
+        entry = cls(model.diameter_mm, *low.tolist(), *(high - low).tolist())
+        entry.symmetries_discrete = model.symmetries.discrete.as_matrix().reshape(-1, 16).tolist()
+        entry.symmetries_continuous = [
+            AxisEntry(axis.tolist(), at.tolist()) for axis, at in model.symmetries.continuous
+        ]
+        return entry
+
+    def symmetries(self) -> Symmetries:
+        moves = [flat("a discrete symmetry", move, 16) for move in self.symmetries_discrete]
+        return Symmetries(
+            np.reshape(moves, (-1, 4, 4)),
+            [(flat("axis", a.axis, 3), flat("offset", a.offset, 3)) for a in self.symmetries_continuous],
+        )

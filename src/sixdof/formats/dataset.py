@@ -1,0 +1,69 @@
+"""A BOP data set on disk."""
+
+import os
+from pathlib import Path
+
+from sixdof.errors import SixdofError
+from sixdof.formats.bop_schema import CameraEntry
+from sixdof.formats.files import StrPath
+from sixdof.formats.json_files import read_json
+from sixdof.formats.layout import choose_split, listing, scene_folders
+from sixdof.formats.models import ModelFolder, mesh_files
+from sixdof.formats.scene import Scene
+
+
+class Dataset:
+    """One split of a data set in BOP's layout. Everything about it comes from its files.
+
+    `split` is a folder's name (`val`, `test_kinect`) or its start. The default is the test split,
+    else the validation split, else the only one.
+    """
+
+    def __init__(self, root: StrPath, split: str | None = None) -> None:
+        self.root = Path(root)
+        self.name = Path(os.path.normpath(self.root.absolute())).name
+        self._entries = listing(self.root)
+        folder = choose_split(self.root, split)
+        self.split = folder.name
+        self._split_folder = folder
+        self._scenes = scene_folders(folder)
+        sensor = self.split.lower().partition("_")[2]
+        camera = self._entries.get(f"camera_{sensor}.json") or self._entries.get("camera.json")
+        self._camera = read_json(camera, CameraEntry) if camera else CameraEntry()
+
+    @property
+    def scene_ids(self) -> list[int]:
+        return list(self._scenes)
+
+    def scene(self, scene_id: int) -> Scene:
+        """The scene's reader. It holds the JSON files that it has read, so keep it while needed."""
+        if scene_id not in self._scenes:
+            raise SixdofError(f"{self._split_folder / f'{scene_id:06d}'}: the scene is missing")
+        return Scene(self._scenes[scene_id], self._camera)
+
+    def models(self, *, for_scoring: bool = False) -> ModelFolder:
+        """`models_eval` for scoring, else `models` or `models_cad`; failing that, any other."""
+        best = ["models_eval"] * for_scoring + ["models", "models_cad", "models_eval"]
+        names = dict.fromkeys([*best, *(n for n in self._entries if n.startswith("models"))])
+        folders = [path for name in names if (path := self._entries.get(name)) and path.is_dir()]
+        for folder in folders:
+            # A models_eval that has lost its meshes is damaged, not absent.
+            if mesh_files(folder) or (folder.name.lower() == best[0] and listing(folder)):
+                return ModelFolder(folder, folders)
+        missing = self.root / (folders[0].name if folders else "models") / "obj_NNNNNN.ply"
+        raise SixdofError(f"{missing}: the data set's meshes are missing")
+
+    def targets_path(self, given: StrPath | None = None) -> Path | None:
+        """The `given` targets file (a path, or a name in the data set), else the split's own."""
+        if given is not None:
+            return Path(given) if Path(given).exists() else self.root / given
+        kind = self.split.lower().partition("_")[0]
+        names = [f"{kind}_targets_bop19.json", f"{kind}_targets_bop24.json"]
+        return next(filter(None, map(self._entries.get, names)), None)
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.root)!r}, split={self.split!r})"
+
+
+def as_dataset(value: Dataset | StrPath) -> Dataset:
+    return value if isinstance(value, Dataset) else Dataset(value)

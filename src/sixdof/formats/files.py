@@ -1,0 +1,64 @@
+"""Reading files within a size limit, and writing them whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from sixdof.errors import SixdofError, located
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+LARGEST_FILE_BYTES = 2**31
+
+
+def checked_path(path: StrPath) -> Path:
+    """`path`, if it is small enough to read."""
+    if (size := Path(path).stat().st_size) > LARGEST_FILE_BYTES:
+        raise SixdofError(f"the file has {size:,} bytes; the limit is {LARGEST_FILE_BYTES:,}")
+    return Path(path)
+
+
+def read_bytes(path: StrPath) -> bytes:
+    if not (data := checked_path(path).read_bytes()):
+        raise SixdofError("the file is empty")
+    return data
+
+
+def read_text(path: StrPath) -> str:
+    return read_bytes(path).decode("utf-8-sig")
+
+
+def check_writable(path: StrPath) -> None:
+    """Fail now, and not after a long job, if no file can be written at `path`."""
+    path = Path(path)
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if path.is_dir():
+        raise SixdofError(f"{path}: this is a folder; give a file name")
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise SixdofError(f"{path}: cannot write in {nearest}")
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Give a name to write a file or folder under. It becomes `path` once it is complete."""
+    final = Path(path).resolve()
+    partial = final.with_name(f".partial-{os.urandom(4).hex()}-{final.name}")
+    with located(path):
+        if Path(path).is_char_device() or Path(path).is_fifo():  # Such as /dev/stdout.
+            yield Path(path)
+            return
+        final.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(final)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: StrPath, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)

@@ -1,0 +1,111 @@
+"""Depth and colour images."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import imagecodecs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sixdof.arrays import Bytes, Floats32
+from sixdof.errors import SixdofError, located
+from sixdof.formats.files import StrPath, checked_path, read_bytes, replacing, write_bytes
+from sixdof.geometry.camera import check_image_size, clean_depth
+from sixdof.geometry.checks import positive
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+
+
+def read_depth(path: StrPath, depth_scale: float = 1.0) -> Floats32:
+    """Depth in millimetres, 0 where missing, from 16-bit or float pixels times `depth_scale`."""
+    scale = np.float32(positive("depth_scale", depth_scale))
+    depth = clean_depth(read_depth_pixels(path))
+    depth *= scale
+    return depth
+
+
+def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
+    """A depth image before scaling."""
+    with located(path):
+        data = read_bytes(path)
+        if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
+            with _decoding():
+                check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
+                pixels = imagecodecs.png_decode(data)
+        else:
+            with _opened(io.BytesIO(data)) as image:
+                pixels = np.array(image)
+        if pixels.ndim != 2:
+            raise SixdofError(
+                f"the depth image has {pixels.shape[-1]} channels; "
+                "use the camera's one-channel, 16-bit or float image"
+            )
+        return pixels if pixels.dtype == np.uint16 else clean_depth(pixels)
+
+
+def read_rgb(path: StrPath) -> Bytes:
+    """A (height, width, 3) picture. Grey images are repeated over the channels."""
+    with located(path), _opened(checked_path(path)) as image:
+        if image.mode[0] not in "IF":
+            return np.array(image.convert("RGB"))
+        grey = np.nan_to_num(np.array(image, np.float32)).clip(0, None)
+        return np.dstack([(grey * (255 / max(grey.max(), 1))).astype(np.uint8)] * 3)
+
+
+def read_image_size(path: StrPath) -> tuple[int, int]:
+    """Width and height, without decoding the pixels."""
+    with located(path), _opened(Path(path)) as image:
+        return image.size
+
+
+def write_depth(path: StrPath, depth_mm: ArrayLike, depth_scale: float = 1.0) -> None:
+    """Write a 16-bit PNG whose pixels, times `depth_scale`, are millimetres."""
+    pixels = np.rint(clean_depth(depth_mm) / positive("depth_scale", depth_scale))
+    if pixels.max() > 65535:
+        raise SixdofError(
+            f"{path}: a depth of {pixels.max() * depth_scale:.0f} mm does not fit in 16 bits "
+            f"at depth_scale {depth_scale}; use a larger depth_scale"
+        )
+    write_bytes(path, imagecodecs.png_encode(pixels.astype(np.uint16)))
+
+
+def write_image(path: StrPath, pixels: Bytes) -> None:
+    """Write a colour or grey picture in the format that the name's ending asks for."""
+    from PIL import Image
+
+    check_image_name(path)
+    with replacing(path) as partial:
+        Image.fromarray(pixels).save(partial)
+
+
+def check_image_name(path: StrPath) -> None:
+    if Path(path).suffix.lower() not in IMAGE_SUFFIXES:
+        raise SixdofError(f"{path}: end a picture's name in one of {', '.join(IMAGE_SUFFIXES)}")
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator["Image"]:
+    from PIL import Image
+
+    with _decoding(), Image.open(source) as image:
+        check_image_size(*image.size)
+        yield image
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (SixdofError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # Decoders raise all kinds on damaged files.
+        reason = str(error).partition(" <_io")[0]
+        raise SixdofError(f"the image is damaged or of an unknown kind ({reason})") from None

@@ -1,0 +1,65 @@
+"""Where things are in a BOP data set, found from its files and in any letter case."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from sixdof.errors import SixdofError, located
+
+
+def listing(folder: Path) -> dict[str, Path]:
+    """The folder's entries by lower-case name, without hidden ones."""
+    with located(folder):
+        paths = sorted(folder.iterdir())
+    return {path.name.lower(): path for path in paths if not path.name.startswith(".")}
+
+
+def numbered(folder: Path, suffixes: Collection[str], prefix: str = "") -> dict[int, Path]:
+    """Entries named `prefix`, an id with any padding, and a suffix. Earlier suffixes win."""
+    found: dict[int, Path] = {}
+    entries = listing(folder)
+    for suffix in suffixes:
+        pattern = re.compile(rf"{prefix}([0-9]{{1,18}}){re.escape(suffix)}")
+        for name, path in entries.items():
+            if match := pattern.fullmatch(name):
+                other = found.setdefault(int(match[1]), path)
+                if other != path and other.suffix.lower() == suffix:
+                    raise SixdofError(f"{other} and {path.name} have the same id; remove one")
+    return dict(sorted(found.items()))
+
+
+def scene_folders(split: Path) -> dict[int, Path]:
+    return {i: path for i, path in numbered(split, [""]).items() if path.is_dir()}
+
+
+def split_folders(root: Path) -> dict[str, Path]:
+    """The folders of `root` that hold scenes."""
+    return {
+        name: path
+        for name, path in listing(root).items()
+        if path.is_dir() and any(map(_is_scene, scene_folders(path).values()))
+    }
+
+
+def choose_split(root: Path, split: str | None, hint: str | None = None) -> Path:
+    """The folder of `split`; else of `hint` if there is one; else the test or validation split."""
+    folders = split_folders(root)
+    if not folders:
+        raise SixdofError(
+            f"{root}: no BOP scenes here; give the data set's folder, "
+            "the one that holds test/000001/scene_camera.json or the like"
+        )
+    for wanted in [split] if split else [hint or "test", "test", "val", ""]:
+        wanted = wanted.lower()
+        # BOP's own default among several sensors (T-LESS, HB) is the Primesense.
+        exact = [name for name in (wanted, f"{wanted}_primesense") if name in folders]
+        names = exact[:1] or [name for name in folders if name.startswith(wanted)]
+        if len(names) == 1:
+            return folders[names[0]]
+        if names:
+            raise SixdofError(f"{root}: choose one of {', '.join(names)} with --split")
+    raise SixdofError(f"{root}: no split named {split}; there is {', '.join(folders)}")
+
+
+def _is_scene(folder: Path) -> bool:
+    return any(name.startswith(("scene_", "depth", "rgb", "gray")) for name in listing(folder))

@@ -1,0 +1,73 @@
+"""Mesh files of every supported kind."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sixdof.errors import SixdofError, located
+from sixdof.formats.files import StrPath, read_bytes, write_bytes
+from sixdof.formats.obj import parse_obj
+from sixdof.formats.ply import encode_ply, parse_ply
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.units import millimetres_per
+
+# glTF prescribes metres, but many CAD exports hold millimetres. No part is 4 m or more across.
+_LARGEST_GLB_IN_METRES = 4.0
+
+
+def read_mesh(path: StrPath, units: str | None = None) -> Mesh:
+    """Read a PLY, OBJ, STL or GLB file whose lengths are in `units` (mm, cm, in or m).
+
+    The default is millimetres, and metres for a GLB file that is under 4 units across.
+    """
+    suffix = Path(path).suffix.lower()
+    with located(path):
+        if suffix not in MESH_PARSERS:
+            raise SixdofError(f"not a mesh format that sixdof reads ({', '.join(MESH_PARSERS)})")
+        mesh = MESH_PARSERS[suffix](read_bytes(path))
+    if units is None:
+        small = np.ptp(mesh.bounds, axis=0).max() < _LARGEST_GLB_IN_METRES
+        units = "m" if suffix == ".glb" and small else "mm"
+    factor = millimetres_per(units)
+    return mesh if factor == 1 else Mesh(mesh.vertices * factor, mesh.faces, mesh.colors)
+
+
+def write_mesh(path: StrPath, mesh: Mesh) -> None:
+    """Write a binary PLY file in millimetres."""
+    if Path(path).suffix.lower() != ".ply":
+        raise SixdofError(f"{path}: meshes are written as PLY; end the name in .ply")
+    write_bytes(path, encode_ply(mesh))
+
+
+def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:
+    import trimesh
+
+    try:
+        scene = trimesh.load_scene(io.BytesIO(data), file_type=kind, process=False)
+        parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
+        for part in parts:
+            if part.visual.kind == "texture":
+                painted = part.visual.to_color().vertex_colors
+                part.visual = trimesh.visual.ColorVisuals(part, vertex_colors=painted)
+        loaded = trimesh.util.concatenate(parts)
+        vertices, faces = loaded.vertices, loaded.faces
+        colors = loaded.visual.vertex_colors[:, :3] if loaded.visual.defined else None
+    except Exception as error:  # trimesh raises all kinds on damaged files.
+        raise SixdofError(f"cannot be read as {kind.upper()}; is it cut short? ({error})") from None
+    if not len(faces):
+        raise SixdofError(f"no triangles could be read as {kind.upper()}; is it cut short?")
+    if kind == "stl":  # STL repeats a vertex for each of its faces.
+        vertices, merged = np.unique(vertices, axis=0, return_inverse=True)
+        faces, colors = merged.ravel()[faces], None
+    return Mesh(vertices, faces, colors)
+
+
+MESH_PARSERS: dict[str, Callable[[bytes], Mesh]] = {
+    ".ply": parse_ply,
+    ".obj": parse_obj,
+    ".stl": partial(_parse_with_trimesh, "stl"),
+    ".glb": partial(_parse_with_trimesh, "glb"),
+}

@@ -1,0 +1,79 @@
+"""A folder of `obj_NNNNNN` meshes with its `models_info.json`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sixdof.errors import SixdofError, located
+from sixdof.formats.bop_schema import ModelEntry
+from sixdof.formats.files import StrPath
+from sixdof.formats.json_files import decode, read_json_by_id, write_json
+from sixdof.formats.layout import listing, numbered
+from sixdof.formats.meshes import MESH_PARSERS, read_mesh, write_mesh
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.model import Model
+
+_INFO = "models_info.json"
+
+
+def mesh_files(folder: Path) -> dict[int, Path]:
+    return numbered(folder, MESH_PARSERS, prefix="obj_")
+
+
+class ModelFolder:
+    """The models of one folder. Without an info file of its own it takes that of `others`."""
+
+    def __init__(self, path: StrPath, others: Sequence[Path] = ()) -> None:
+        self.path = Path(path)
+        self.files = mesh_files(self.path)
+        found = (listing(folder).get(_INFO) for folder in (self.path, *others))
+        self.info_path = next(filter(None, found), None)
+        self._info = read_json_by_id(self.info_path) if self.info_path else None
+
+    def load(self, obj_ids: Iterable[int] | None = None, units: str | None = None) -> dict[int, Model]:
+        """The given objects, or all. `units` is that of the meshes; the info is in millimetres."""
+        return {i: self._load(i, units) for i in (self.files if obj_ids is None else obj_ids)}
+
+    def notes(self) -> list[str]:
+        """What stands in for missing files."""
+        if self.info_path is None:
+            return [
+                f"No {_INFO}: diameters were measured on the meshes, "
+                "and no object counts as symmetric."
+            ]
+        if self.info_path.parent != self.path:
+            return [f"No {self.path.name}/{_INFO}: used the one in {self.info_path.parent.name}."]
+        return []
+
+    def _load(self, obj_id: int, units: str | None) -> Model:
+        if obj_id not in self.files:
+            missing = self.path / f"obj_{obj_id:06d}.ply"
+            raise SixdofError(f"{missing}: the mesh of object {obj_id} is missing")
+        mesh = read_mesh(self.files[obj_id], units)
+        if self._info is None:
+            return Model(mesh)
+        with located(f"{self.info_path} object {obj_id}"):
+            if obj_id not in self._info:
+                raise SixdofError("no entry; add one with the object's diameter and symmetries")
+            entry = decode(self._info[obj_id], ModelEntry)
+            model = Model(mesh, entry.symmetries(), entry.diameter)
+            _check_diameter(mesh, model.diameter_mm, self.files[obj_id])
+            return model
+
+
+def write_models(folder: Path, models: Mapping[int, Model]) -> None:
+    for obj_id, model in models.items():
+        write_mesh(folder / f"obj_{obj_id:06d}.ply", model.mesh)
+    write_json(folder / _INFO, {i: ModelEntry.from_model(model) for i, model in models.items()})
+
+
+def _check_diameter(mesh: Mesh, diameter_mm: float, path: Path) -> None:
+    """A diameter lies between the longest side of the bounding box and its diagonal."""
+    sides = np.ptp(mesh.bounds, axis=0)
+    if not sides.max() / 1.5 <= diameter_mm <= np.linalg.norm(sides) * 1.5:
+        raise SixdofError(
+            f"the diameter is {diameter_mm:.6g}, but {path.name} is {mesh.diameter_mm:.6g} across "
+            f"(a factor of {max(diameter_mm / mesh.diameter_mm, mesh.diameter_mm / diameter_mm):.0f}); "
+            "both must be in millimetres, not metres"
+        )

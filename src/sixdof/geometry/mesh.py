@@ -1,0 +1,97 @@
+"""Triangle meshes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sixdof.arrays import Bytes, Floats
+from sixdof.errors import SixdofError
+from sixdof.geometry.checks import numbers
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Mesh:
+    """Vertices (N, 3) in millimetres, triangles (M, 3), and optional RGB bytes per vertex.
+
+    The arrays are read-only copies. Nothing is merged or mended: the errors use every vertex.
+    """
+
+    vertices: Floats
+    faces: NDArray[np.int32]
+    colors: Bytes | None
+
+    def __init__(
+        self, vertices: ArrayLike, faces: ArrayLike, colors: ArrayLike | None = None
+    ) -> None:
+        corners = np.asarray(faces)
+        if not corners.size:
+            raise SixdofError("the mesh has no faces; export a surface, not a point cloud")
+        points = numbers("vertices", vertices, (3,), batch=True).reshape(-1, 3)
+        if corners.shape[1:] != (3,) or corners.dtype.kind not in "iu":
+            raise SixdofError(f"faces are {corners.dtype} {corners.shape}, expected (M, 3) integers")
+        if corners.min() < 0 or corners.max() >= len(points):
+            face = np.flatnonzero(((corners < 0) | (corners >= len(points))).any(axis=1))[0]
+            raise SixdofError(
+                f"face {face} is {corners[face].tolist()}, but there are {len(points)} vertices"
+            )
+        if (points == points[0]).all():
+            raise SixdofError("all the vertices of the mesh are the same point")
+        rgb = None if colors is None else np.asarray(colors)
+        if rgb is not None and (rgb.shape != points.shape or rgb.dtype != np.uint8):
+            raise SixdofError(f"colors are {rgb.dtype} {rgb.shape}, expected uint8 {points.shape}")
+        vars(self).update(
+            vertices=points,
+            faces=_frozen(corners, np.int32),
+            colors=None if rgb is None else _frozen(rgb, np.uint8),
+        )
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The vertices as (3, N), the layout that kernels vectorise."""
+        return _frozen(self.vertices.T, np.float64)
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """The low and the high corner of the bounding box."""
+        return _frozen([self.columns.min(axis=1), self.columns.max(axis=1)], np.float64)
+
+    @cached_property
+    def center(self) -> Floats:
+        """The centre of the bounding box."""
+        return _frozen(self.bounds.mean(axis=0), np.float64)
+
+    @cached_property
+    def diameter_mm(self) -> float:
+        """The largest distance between two vertices."""
+        from scipy.spatial import KDTree
+
+        points = self.vertices - self.center
+        radii = np.linalg.norm(points, axis=1)
+        end, known = points[radii.argmax()], 0.0
+        for _ in range(3):
+            distances = np.linalg.norm(points - end, axis=1)
+            end, known = points[distances.argmax()], float(distances.max())
+        points = np.unique(points[radii + radii.max() >= known * (1 - 1e-9)], axis=0)
+        # |p - q|^2 = 2|p|^2 + 2|q|^2 - |p + q|^2, so the point farthest from p is the one nearest
+        # to (-p, 0) once each q is lifted to a fourth coordinate sqrt(2 max|q|^2 - 2|q|^2).
+        squares = (points**2).sum(axis=1)
+        tree = KDTree(np.c_[points, np.sqrt(2 * (squares.max() - squares))])
+        reach = np.sqrt(max(4 * squares.max() - known**2, 0)) + 1e-6 * known
+        gaps, far = tree.query(np.c_[-points, np.zeros(len(points))], distance_upper_bound=reach)
+        found = np.isfinite(gaps)
+        return float(np.linalg.norm(points[found] - points[far[found]], axis=1).max(initial=known))
+
+    def __repr__(self) -> str:
+        return f"<Mesh of {len(self.vertices)} vertices and {len(self.faces)} faces>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.vertices, self.faces, self.colors)
+
+
+def _frozen(values: ArrayLike, dtype: type) -> NDArray[Any]:
+    array: NDArray[Any] = np.array(values, dtype=dtype, order="C")
+    array.flags.writeable = False
+    return array

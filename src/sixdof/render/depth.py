@@ -1,0 +1,58 @@
+"""Depth images of a mesh."""
+
+from collections.abc import Sequence
+from itertools import pairwise, product
+
+import numpy as np
+
+from sixdof.arrays import Floats32, Ints
+from sixdof.geometry.camera import Camera
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.pose import Pose, PoseLike, as_pose
+from sixdof.parallel import run_jobs
+from sixdof.render.raster import Window, rasterize
+
+# One large image is drawn in bands, so that it too uses several threads.
+_PIXELS_PER_BAND = 2**20
+
+
+def render_depth(
+    mesh: Mesh, T_cam_obj: PoseLike, camera: Camera, *, threads: int | None = None
+) -> Floats32:
+    """The z of `mesh` in millimetres, 0 for background: (height, width), or one image per pose.
+
+    As in BOP, pixel (col, row) shows the image plane at (col + 0.5, row + 0.5).
+    """
+    poses = as_pose(T_cam_obj)
+    batch = Pose.stack([poses])
+    images = np.zeros((len(batch), camera.height, camera.width), np.float32)
+    bands = 1 if poses.shape else min(1 + images.size // _PIXELS_PER_BAND, 8)
+    edges = [camera.height * band // bands for band in range(bands + 1)]
+
+    def draw(job: tuple[int, tuple[int, int]]) -> None:
+        index, (top, bottom) = job
+        patch, place = render_patch(mesh, batch[index], camera, (0, top, camera.width, bottom))
+        images[index][place] = patch
+
+    run_jobs(draw, list(product(range(len(batch)), pairwise(edges))), threads)
+    return images.reshape(*poses.shape, camera.height, camera.width)
+
+
+def render_patch(
+    mesh: Mesh, T_cam_obj: Pose, camera: Camera, window: Window | None = None
+) -> tuple[Floats32, tuple[slice, slice]]:
+    """Depth over just the mesh's box in `window` (the image), and that box's rows and columns."""
+    window = window or (0, 0, camera.width, camera.height)
+    patch, left, top = rasterize(mesh.columns, mesh.faces, camera.K, T_cam_obj.as_matrix(), window)
+    return patch, (slice(top, top + patch.shape[0]), slice(left, left + patch.shape[1]))
+
+
+def render_scene(meshes: Sequence[Mesh], poses: Pose, camera: Camera) -> tuple[Floats32, Ints]:
+    """Depth of several instances together, and which one each pixel shows (-1 for none)."""
+    depth = np.zeros((camera.height, camera.width), np.float32)
+    owners = np.full(depth.shape, -1, np.int32)
+    for index, (mesh, pose) in enumerate(zip(meshes, poses, strict=True)):
+        patch, place = render_patch(mesh, pose, camera)
+        nearer = (patch > 0) & ((owners[place] < 0) | (patch < depth[place]))
+        depth[place][nearer], owners[place][nearer] = patch[nearer], index
+    return depth, owners
