@@ -1,6 +1,6 @@
 """How kernels are compiled and cached.
 
-`kernel` marks a function that Python calls, `helper` one that only kernels call. Neither checks
+`kernel` marks a function that Python calls; `helper` and `leaf` are for kernels to call. None checks
 indices, so each kernel sits behind a wrapper that checks its input.
 """
 
@@ -34,6 +34,11 @@ def kernel(function: F) -> F:
 def helper(function: F) -> F:
     """Compile `function` into the kernels that call it. Python cannot call it."""
     return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def leaf(function: F) -> F:
+    """A `helper` that allocates nothing, and so is spared counting references to its arrays."""
+    return njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

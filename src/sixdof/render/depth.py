@@ -56,3 +56,8 @@ def render_scene(meshes: Sequence[Mesh], poses: Pose, camera: Camera) -> tuple[F
         nearer = (patch > 0) & ((owners[place] < 0) | (patch < depth[place]))
         depth[place][nearer], owners[place][nearer] = patch[nearer], index
     return depth, owners
+
+
+def for_opencv_pixels(camera: Camera) -> Camera:
+    """The camera to render with so that pixel (col, row) shows (col, row), as in a real image."""
+    return Camera(camera.K + np.outer((0.5, 0.5, 0), (0, 0, 1)), camera.width, camera.height)

@@ -1,0 +1,127 @@
+"""A mesh made ready for the search."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sixdof.arrays import Bytes, Floats, Floats32
+from sixdof.errors import SixdofError
+from sixdof.estimate.pairs import PairTable, build_pair_table
+from sixdof.estimate.views import Views, sample_views, stored_directions
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.model import Model, as_model
+from sixdof.geometry.pose import Pose
+
+_STORED_SAMPLES = 256
+_VIEW_DISTANCE = 6.0
+_MOST_FACES = 20_000
+_PALETTE_CELLS = 48
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PreparedModel:
+    """Made by `prepare_model`. All but `model` is in a frame at the centre of the mesh's box."""
+
+    model: Model
+    mesh: Mesh
+    """A lighter copy to render."""
+    palette: Bytes
+    """The nearest surface colour on a grid over the mesh; empty if it has no colours."""
+    views: Views
+    table: PairTable
+
+    @property
+    def diameter_mm(self) -> float:
+        return self.model.diameter_mm
+
+    @cached_property
+    def size_mm(self) -> float:
+        """The length that tolerances scale with: the diameter, or less for a slender object."""
+        girth = 1.6 * float(np.sqrt(self.views.area.mean()))
+        return float(np.clip(girth, 0.35 * self.diameter_mm, self.diameter_mm))
+
+    def centered(self, poses: Pose) -> Floats32:
+        """The object's poses as 3x4 matrices from the centred frame, as kernels take them."""
+        moved = Pose.stack([poses]) @ Pose(np.eye(3), self.model.mesh.center)
+        return moved.as_matrix()[:, :3].astype(np.float32)
+
+    def uncentered(self, matrices: Floats32) -> Pose:
+        """The reverse of `centered`. One Newton step makes R a rotation in double precision."""
+        R = matrices[:, :, :3].astype(np.float64)
+        R = 1.5 * R - 0.5 * R @ R.swapaxes(1, 2) @ R
+        return Pose(R, matrices[:, :, 3] - R @ self.model.mesh.center)
+
+    def views_of(self, matrices: Floats32, samples: int) -> Views:
+        """Render the view that each of these centred poses shows."""
+        eyes = -np.einsum("nji,nj->ni", matrices[:, :, :3], matrices[:, :, 3])
+        return sample_views(self.mesh, self.palette, eyes, samples)
+
+    @cached_property
+    def landmarks(self) -> Floats32:
+        """(copies, 3, 3): three points that fix a pose, under each discrete symmetry.
+
+        They lie on the axis of a continuous symmetry, so that turns about it do not move them.
+        """
+        symmetries, center = self.model.symmetries, self.model.mesh.center
+        points = center + self.diameter_mm * 0.4 * np.array([[1, 0, 0], [-0.5, 0.87, 0], [-0.5, -0.87, 0]])
+        if symmetries.continuous:
+            axis, at = symmetries.continuous[0]
+            axis = axis / np.linalg.norm(axis)
+            reach = 0.4 * self.diameter_mm * (len(symmetries.continuous) == 1)
+            points = at + axis * ((center - at) @ axis + reach * np.array([[-1], [0], [1]]))
+        copies = Pose.stack([Pose.identity(), symmetries.discrete]).apply(points)
+        return (copies - center).astype(np.float32)
+
+    def __repr__(self) -> str:
+        return f"<PreparedModel, {self.diameter_mm:.0f} mm across>"
+
+
+def prepare_model(model: Model | Mesh) -> PreparedModel:
+    """Sample the views and index the point pairs of a mesh in millimetres."""
+    model = as_model(model)
+    diameter = model.diameter_mm
+    vertices = model.mesh.vertices - model.mesh.center
+    mesh = _simplified(vertices, model.mesh, diameter)
+    palette = _palette(vertices, model.mesh.colors, mesh)
+    eyes = stored_directions() * _VIEW_DISTANCE * diameter
+    views = sample_views(mesh, palette, eyes, _STORED_SAMPLES)
+    table = build_pair_table(views, diameter, _centered_symmetries(model))
+    if not len(table.pairs):
+        raise SixdofError("the mesh shows too little surface to be found; is it a line or dust?")
+    return PreparedModel(model, mesh, palette, views, table)
+
+
+def _centered_symmetries(model: Model) -> Pose:
+    shift = Pose(np.eye(3), model.mesh.center)
+    return shift.inverse() @ model.symmetries.poses @ shift
+
+
+def _simplified(vertices: Floats, mesh: Mesh, diameter: float) -> Mesh:
+    """Merge the vertices in each cell of the finest grid that leaves few enough faces."""
+    points, faces, cell = vertices, mesh.faces, diameter / 200
+    while len(faces) > _MOST_FACES and cell < diameter / 50:
+        keys = (np.floor(points / cell).astype(np.int64) + 2**19) @ (1 << 40, 1 << 20, 1)
+        _, merged, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        points = np.stack([np.bincount(merged, column) / counts for column in points.T], axis=1)
+        faces = merged[faces].astype(np.int32)
+        faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+        cell *= 1.3
+    return Mesh(points, faces)
+
+
+def _palette(vertices: Floats, colors: Bytes | None, mesh: Mesh) -> Bytes:
+    # One flat colour is a CAD program's choice, and says nothing of the real part.
+    if colors is None or (colors == colors[0]).all():
+        return np.empty((0, 0, 0, 3), np.uint8)
+    from scipy.ndimage import distance_transform_edt
+
+    shape = (_PALETTE_CELLS,) * 3
+    radius = np.linalg.norm(mesh.vertices, axis=1).max()
+    cells = ((vertices / (2 * radius) + 0.5) * _PALETTE_CELLS).astype(np.intp)
+    flat = np.ravel_multi_index(tuple(cells.T), shape, mode="clip")
+    counts = np.bincount(flat, minlength=_PALETTE_CELLS**3)
+    sums = np.stack([np.bincount(flat, channel, len(counts)) for channel in colors.T], axis=1)
+    grid = (sums / np.maximum(counts, 1)[:, None]).astype(np.uint8).reshape(*shape, 3)
+    nearest = distance_transform_edt(counts.reshape(shape) == 0, return_distances=False, return_indices=True)
+    return grid[tuple(nearest)]

@@ -1,0 +1,147 @@
+"""A frame made ready for the search: a pyramid of depth, normals, planes and colour."""
+
+from copy import copy
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sixdof.arrays import Bools, Bytes, Floats, Floats32
+from sixdof.errors import SixdofError
+from sixdof.estimate.normals import BORDER, fit_normals
+from sixdof.estimate.part import PreparedModel
+from sixdof.estimate.pinhole import Lens, lens_of
+from sixdof.estimate.planes import find_planes, plane_areas
+from sixdof.geometry.camera import Camera, camera_for
+from sixdof.jit import kernel
+
+# An object is searched at the level where it is from one to two times this many pixels across.
+SEARCH_PIXELS = 40.0
+SMALLEST_PIXELS = 12.0
+_MOST_PIXELS_FOR_PLANES = 600_000
+_BACKGROUND_AREA = 1.0
+
+
+class Level(NamedTuple):
+    """One level of the pyramid, as one object sees it. The images have an empty border."""
+
+    depth: Floats32
+    """Negative on planes too large to be part of the object, and 0 where missing."""
+    normals: Floats32
+    taken: Bools
+    """Pixels that an accepted pose explains. Their depth is negative too."""
+    rgb: Bytes
+    """Empty unless both frame and object have colour."""
+    lens: Lens
+    noise: float
+    """The standard deviation of 1/z."""
+
+
+class PreparedScene:
+    """What all objects share of one frame. `camera` is a `Camera` or a 3x3 matrix."""
+
+    def __init__(
+        self, depth_mm: ArrayLike, camera: Camera | ArrayLike, rgb: ArrayLike | None = None
+    ) -> None:
+        self.camera = camera_for(camera, depth_mm)
+        self.depth_mm = self.camera.checked_depth(depth_mm)
+        self._depths, self._colors = [self.depth_mm], [_checked_rgb(rgb, self.depth_mm.shape)]
+        while min(self._depths[-1].shape) >= SEARCH_PIXELS:
+            depth, colors = _halve(self._depths[-1], self._colors[-1])
+            self._depths.append(depth)
+            self._colors.append(colors)
+        sizes = [depth.size for depth in self._depths]
+        self._plane_level = min(sum(n > _MOST_PIXELS_FOR_PLANES for n in sizes), len(sizes) - 1)
+        self.planes = find_planes(self._depths[self._plane_level], self._K(self._plane_level))
+        self._levels: dict[int, tuple[Level, Floats32]] = {}
+        self._lock = Lock()
+        self.taken = np.zeros(self.depth_mm.shape, bool)
+
+    def level(self, index: int, part: PreparedModel) -> Level:
+        with self._lock:
+            if index not in self._levels:
+                self._levels[index] = self._build(index)
+        level, areas = self._levels[index]
+        taken = self.at_level(self.taken, index)
+        excluded = taken | (areas > _BACKGROUND_AREA * part.diameter_mm**2)
+        rgb = level.rgb if part.palette.size else level.rgb[:0]
+        return level._replace(depth=np.where(excluded, -level.depth, level.depth), taken=taken, rgb=rgb)
+
+    def without(self, taken: Bools) -> "PreparedScene":
+        """The same scene, in which these pixels can hide an object but not support one."""
+        scene = copy(self)
+        scene.taken = taken
+        return scene
+
+    def at_level(self, mask: Bools, index: int) -> Bools:
+        """A mask of the frame at a level's size, with its border."""
+        step, (height, width) = 2**index, self._depths[index].shape
+        small = np.zeros((height + 2 * BORDER, width + 2 * BORDER), bool)
+        small[BORDER:-BORDER, BORDER:-BORDER] = mask[step // 2 :: step, step // 2 :: step][:height, :width]
+        return small
+
+    @property
+    def level_count(self) -> int:
+        return len(self._depths)
+
+    def level_index(self, size_mm: float, z_mm: ArrayLike) -> NDArray[Any]:
+        """The level at which an object at these distances is searched; -1 if it is too small."""
+        size_px = size_mm * self.camera.K[0, 0] / np.maximum(z_mm, 1e-3)
+        index = np.log2(size_px / SEARCH_PIXELS).clip(0, len(self._depths) - 1).astype(int)
+        return np.where(size_px >= SMALLEST_PIXELS, index, -1)
+
+    def _K(self, index: int, border: int = 0) -> Floats:
+        scale = 0.5**index
+        shift = (scale - 1) / 2 + border
+        return np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]]) @ self.camera.K
+
+    def _build(self, index: int) -> tuple[Level, Floats32]:
+        depth, rgb = np.pad(self._depths[index], BORDER), self._colors[index]
+        if rgb.size:
+            rgb = np.pad(rgb, [(BORDER, BORDER), (BORDER, BORDER), (0, 0)])
+        lens, noise = lens_of(self._K(index, BORDER)), self.planes.noise
+        step = 2.0 ** (index - self._plane_level)
+        areas = plane_areas(depth, self.planes.of_block, noise, step, (step - 1) / 2 - BORDER * step)
+        return Level(depth, _normals(depth, lens, noise), depth < 0, rgb, lens, noise), areas
+
+
+def _checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
+    if rgb is None:
+        return np.empty((0, 0, 3), np.uint8)
+    array = np.asarray(rgb)
+    if array.dtype != np.uint8 or array.shape not in (shape, (*shape, 3), (*shape, 4)):
+        raise SixdofError(
+            f"the colour image is {array.dtype} {array.shape}, expected uint8 {(*shape, 3)}, "
+            "aligned to the depth image"
+        )
+    grey = array.ndim == 2 or (array[::8, ::8, 0] == array[::8, ::8, 2]).all()
+    return _checked_rgb(None, shape) if grey else array[..., :3].copy()
+
+
+@kernel
+def _normals(depth: Floats32, lens: Lens, noise: float) -> Floats32:
+    return fit_normals(depth, lens, noise)
+
+
+@kernel
+def _halve(depth: Floats32, rgb: Bytes) -> tuple[Floats32, Bytes]:
+    """Each 2x2 block's mean over the pixels near its second farthest, so that edges stay sharp."""
+    out = np.empty((depth.shape[0] // 2, depth.shape[1] // 2), np.float32)
+    for row in range(out.shape[0]):
+        upper, lower = depth[2 * row], depth[2 * row + 1]
+        for col in range(out.shape[1]):
+            a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
+            anchor = max(min(max(a, b), max(c, d)), min(a, b), min(c, d))
+            total = count = np.float32(0)
+            for z in (a, b, c, d):
+                near = np.float32(abs(z - anchor) <= np.float32(0.015) * anchor)
+                total, count = total + near * z, count + near
+            out[row, col] = total / count
+    small = np.empty((rgb.shape[0] // 2, rgb.shape[1] // 2, 3), np.uint8)
+    for row in range(small.shape[0]):
+        for col in range(small.shape[1]):
+            for k in range(3):
+                r, c2 = 2 * row, 2 * col
+                small[row, col, k] = (rgb[r, c2, k] + rgb[r, c2 + 1, k] + rgb[r + 1, c2, k] + rgb[r + 1, c2 + 1, k]) // 4
+    return out, small
