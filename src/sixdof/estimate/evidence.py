@@ -1,13 +1,16 @@
-"""How well a pose explains the image: surface, free space, outline and colour."""
+"""What the image says for and against a pose: surface, free space, outline, support and colour."""
 
 import numpy as np
 
-from sixdof.arrays import Floats32
-from sixdof.estimate.outline import ABSENT, CONTACT, CONTINUES, EDGE, probe_outline
+from sixdof.arrays import Floats32, Ints
+from sixdof.estimate.colors import color_mismatch
+from sixdof.estimate.outline import CONTINUES, CREASE, EDGE, RIM, probe_outline
 from sixdof.estimate.pinhole import (
+    HALF,
     ONE,
     ZERO,
     backproject,
+    in_image,
     nearest_pixel,
     project,
     vector_at,
@@ -15,86 +18,141 @@ from sixdof.estimate.pinhole import (
 )
 from sixdof.estimate.scene import Level
 from sixdof.estimate.views import COLOR, NORMAL, POINT, Views, nearest_view
-from sixdof.geometry.tuples import dot, rotate, rows_of, subtract, transform, unit
+from sixdof.geometry.tuples import Matrix, add, dot, rotate, rows_of, scaled, subtract, transform
 from sixdof.jit import kernel, leaf
 
-FIT, NEAR, FREE, HIDDEN, SUNK, MISSING, EDGES, CONTACTS, LEAKS, ABSENTS, COLOUR, AREA, TINT = range(13)
+# The columns of the evidence. First, shares of the surface that the pose shows:
+NEAR = 0  # Measured about where the pose has it.
+FIT = 1  # The same, weighted by how near it is and how well the normals agree.
+OFF_COLOR = 2  # Fitting, but of another colour.
+FREE = 3  # Seen through: the measured surface lies behind it.
+SUNK = 4  # Just under the measured surface, too near it to be hidden by another object.
+IN_PLANE = 13  # On a table or wall.
+MISSING = 5  # Without depth.
+COVERED_UP = 6  # Hidden by an accepted pose.
+# Shares of its outline:
+EDGES = 7  # On a step in depth.
+CONTACTS = 8  # On a crease.
+LEAKS = 9  # Where the surface goes on.
+# And of the whole pose:
+WHOLE = 10  # The share that it covers of the smooth patches under it.
+CUT = 11  # How deep a table or wall cuts into it, in sizes.
+GRAIN = 12  # The depth noise and half a pixel there, in sizes.
+_KINDS = 14
 
 
 @kernel
 def gather_evidence(
-    level: Level, views: Views, own_views: bool, size: float, poses: Floats32, samples: int
+    level: Level,
+    views: Views,
+    own_views: bool,
+    extremes: Floats32,
+    size_mm: float,
+    poses: Floats32,
+    samples: int,
 ) -> Floats32:
-    out = np.zeros((len(poses), 13), np.float32)
+    """A row of evidence for each centred 3x4 pose. `extremes` are points of the convex hull."""
+    out = np.zeros((len(poses), _KINDS), np.float32)
+    hits, patches = np.zeros(len(level.patch_sizes), np.int32), np.zeros(samples, np.int32)
+    size = np.float32(size_mm)
     for index in range(len(poses)):
-        view = index if own_views else nearest_view(rows_of(poses[index]))
-        _surface(level, views.surface[view], poses[index], np.float32(size), samples, out[index])
-        _outline(level, views.outline[view], poses[index], np.float32(size), samples, out[index])
-        out[index, AREA] = views.area[view] / size**2
+        T = rows_of(poses[index])
+        view = index if own_views else nearest_view(T)
+        _weigh_surface(level, views.surface[view], T, size, patches, out[index])
+        _weigh_outline(level, views.outline[view], T, size, samples, out[index])
+        pixels_per_sample = views.area[view] * (level.lens[0] / T[2][3]) ** 2 / samples
+        out[index, WHOLE] = _covered(level.patch_sizes, patches, pixels_per_sample, hits)
+        out[index, CUT] = _cut(level, views.outline[view], extremes, T, size)
+        out[index, GRAIN] = (level.noise * T[2][3] + 0.5 / level.lens[0]) * T[2][3] / size
     return out
 
 
 @leaf
-def _surface(level: Level, surface: Floats32, pose: Floats32, size: float, samples: int, out: Floats32) -> None:
-    T = rows_of(pose)
-    noise = np.float32(level.noise) * pose[2, 3] ** 2
-    tolerance = np.float32(0.015) * size + np.float32(2.5) * noise
-    mm = ms = ss = tint = ZERO
-    for k in range(samples):
+def _weigh_surface(
+    level: Level, surface: Floats32, T: Matrix, size: float, patches: Ints, out: Floats32
+) -> None:
+    """Also notes the patch under each sample that fits."""
+    tolerance = np.float32(0.015 * size + 2.5 * level.noise * T[2][3] ** 2)
+    share = np.float32(1 / len(patches))
+    for k in range(len(patches)):
+        patches[k] = 0
         point = transform(T, vector_in(surface, POINT, k))
         normal = rotate(T, vector_in(surface, NORMAL, k))
         u, v = project(level.lens, point)
         row, col = nearest_pixel(level.depth, u, v)
         z = level.depth[row, col]
-        if z == 0:
-            out[MISSING] += 1
-            continue
         gap = abs(z) - point[2]
         residual = abs(dot(subtract(backproject(level.lens, col, row, abs(z)), point), normal))
         residual = max(residual, np.float32(0.35) * abs(gap)) / tolerance
-        if residual < 1:
-            if z > 0:
-                aligned = max(dot(normal, vector_at(level.normals, row, col)) - np.float32(0.5), ZERO) * 2
-                fit = (ONE - residual**2) * aligned
-                out[FIT] += fit
-                out[NEAR] += 1
-                if level.rgb.size:
-                    r, g, b = vector_at(level.rgb, row, col)
-                    pad = np.float32(12)
-                    seen = np.float32(r) + pad, np.float32(g) + pad, np.float32(b) + pad
-                    own = surface[COLOR, k] + pad, surface[COLOR + 1, k] + pad, surface[COLOR + 2, k] + pad
-                    mm, ms, ss = mm + fit * dot(own, own), ms + fit * dot(own, seen), ss + fit * dot(seen, seen)
-                    off = subtract(unit(own), unit(seen))
-                    tint += fit * np.sqrt(dot(off, off))
-            else:
-                out[SUNK] += 1
-        elif gap > 0:
-            # A sensor's edges are uncertain by a pixel or two.
-            excused = False
-            for dv, du in ((-2, 0), (2, 0), (0, -2), (0, 2)):
-                r2, c2 = nearest_pixel(level.depth, u + np.float32(du), v + np.float32(dv))
-                excused |= ZERO < level.depth[r2, c2] < point[2] + tolerance
-            out[FREE] += np.float32(0.3) if excused else ONE
-        elif (z < 0 or residual < 2.5) and not level.taken[row, col]:
-            out[SUNK] += 1
-        else:
-            out[HIDDEN] += 1
-    out[COLOUR] = np.sqrt(max(1 - ms * ms / (mm * ss + 1e-9), 0))
-    out[TINT] = tint / (out[FIT] + 1e-9)
-    for k in range(6):
-        out[k] /= samples
+        if z == 0:
+            out[MISSING] += share * in_image(level.depth, row, col)
+        elif level.taken[row, col] and gap < 0 and residual >= 1:
+            out[COVERED_UP] += share
+        elif z > 0 and residual < 1:
+            aligned = max(dot(normal, vector_at(level.normals, row, col)) - HALF, ZERO) / HALF
+            fit = (ONE - residual**2) * aligned * share
+            out[FIT] += fit
+            out[NEAR] += share
+            patches[k] = level.patches[row, col]
+            if level.rgb.size:
+                seen = vector_at(level.rgb, row, col)
+                own, twin = vector_in(surface, COLOR, k), vector_in(surface, COLOR + 3, k)
+                out[OFF_COLOR] += fit * min(color_mismatch(own, seen), color_mismatch(twin, seen))
+        elif gap > 0 and residual >= 1:
+            at_edge = False  # A sensor misplaces edges by a pixel or two.
+            for du, dv in ((-2, 0), (2, 0), (0, -2), (0, 2)):
+                row, col = nearest_pixel(level.depth, u + np.float32(du), v + np.float32(dv))
+                at_edge |= ZERO < level.depth[row, col] < point[2] + tolerance
+            out[FREE] += share * (np.float32(0.3) if at_edge else ONE)
+        elif residual < 2.5:
+            out[IN_PLANE if z < 0 and not level.taken[row, col] else SUNK] += share
 
 
 @leaf
-def _outline(level: Level, outline: Floats32, pose: Floats32, size: float, samples: int, out: Floats32) -> None:
-    T = rows_of(pose)
+def _weigh_outline(
+    level: Level, outline: Floats32, T: Matrix, size: float, samples: int, out: Floats32
+) -> None:
     rim = min(samples // 4, outline.shape[1])
-    reach = np.float32(0.04) * size
-    slack = np.float32(0.02) * size + pose[2, 3] / level.lens[0]
+    slack = np.float32(0.02) * size + T[2][3] / level.lens[0]
     for k in range(rim):
         point = transform(T, vector_in(outline, POINT, k))
-        kind, offset = probe_outline(level, point, rotate(T, vector_in(outline, NORMAL, k)), size, reach)
+        outward = rotate(T, vector_in(outline, NORMAL, k))
+        kind, offset = probe_outline(level, point, outward, size, np.float32(0.04) * size)
         out[EDGES] += (kind == EDGE) / (1 + (offset / slack) ** 2) / rim
-        out[CONTACTS] += (kind == CONTACT) / rim
+        out[CONTACTS] += ((kind == CREASE) | (kind == RIM)) / rim
         out[LEAKS] += (kind == CONTINUES) / rim
-        out[ABSENTS] += (kind == ABSENT) / rim
+
+
+@leaf
+def _covered(patch_sizes: Ints, patches: Ints, pixels_per_sample: float, hits: Ints) -> float:
+    """`hits` is scratch space, zero before and after."""
+    covered = total = 1e-3
+    for patch in patches:
+        hits[patch] += 1
+    for patch in patches:
+        if patch:
+            covered += min(hits[patch] * pixels_per_sample / patch_sizes[patch], 1.0)
+            total += 1
+    for patch in patches:
+        hits[patch] = 0
+    return covered / total
+
+
+@leaf
+def _cut(level: Level, outline: Floats32, extremes: Floats32, T: Matrix, size: float) -> float:
+    """Against the largest of the main planes that are seen on and around the outline."""
+    largest = 0
+    for k in range(16):
+        outward = scaled(vector_in(outline, NORMAL, k), np.float32(0.15 * (k % 4)) * size)
+        u, v = project(level.lens, transform(T, add(vector_in(outline, POINT, k), outward)))
+        row, col = nearest_pixel(level.depth, u, v)
+        if level.planes[level.plane_of[row, col], 4] > level.planes[largest, 4]:
+            largest = level.plane_of[row, col]
+    plane = level.planes[largest]
+    if plane[4] < 2 * size**2 or plane[4] < 0.1 * level.planes[1, 4]:
+        return 0.0
+    above = below = ZERO
+    for k in range(extremes.shape[1]):
+        height = plane[3] - dot((plane[0], plane[1], plane[2]), transform(T, vector_in(extremes, 0, k)))
+        above, below = max(above, height), max(below, -height)
+    return max(min(above, below) - 3 * level.noise * T[2][3] ** 2, 0.0) / size

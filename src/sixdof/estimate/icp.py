@@ -6,7 +6,7 @@ The outline term holds flat parts and boxes, which the surface alone lets slide.
 import numpy as np
 
 from sixdof.arrays import Floats, Floats32
-from sixdof.estimate.outline import EDGE, probe_outline
+from sixdof.estimate.outline import EDGE, RIM, probe_outline
 from sixdof.estimate.pinhole import ONE, backproject, nearest_pixel, project, vector_at, vector_in
 from sixdof.estimate.scene import Level
 from sixdof.estimate.views import NORMAL, POINT, Views, nearest_view
@@ -23,7 +23,7 @@ from sixdof.geometry.tuples import (
 )
 from sixdof.jit import kernel, leaf
 
-_OUTLINE_WEIGHT = 0.15
+_OUTLINE_WEIGHT = 0.3
 _DAMPING = 2e-3
 
 
@@ -90,7 +90,7 @@ def _constraints(
         point = transform(T, vector_in(outline, POINT, k))
         outward = rotate(T, vector_in(outline, NORMAL, k))
         kind, offset = probe_outline(level, point, outward, size, limit)
-        if kind == EDGE:
+        if kind in (EDGE, RIM):
             weight = share / np.sqrt(ONE + (np.float32(2) * offset / limit) ** 2)
             _set_row(rows, count, scaled(subtract(point, center), ONE / size), outward, offset, weight)
             count += 1

@@ -8,8 +8,6 @@ from sixdof.geometry.tuples import unit
 from sixdof.jit import helper
 
 RADIUS = 2
-BORDER = RADIUS + 1
-"""Images need this many empty pixels on each side."""
 
 _STEEPEST_SLOPE = 2.5
 

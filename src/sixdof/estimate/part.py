@@ -7,8 +7,9 @@ import numpy as np
 
 from sixdof.arrays import Bytes, Floats, Floats32
 from sixdof.errors import SixdofError
+from sixdof.estimate.colors import color_mismatches, color_palette
 from sixdof.estimate.pairs import PairTable, build_pair_table
-from sixdof.estimate.views import Views, sample_views, stored_directions
+from sixdof.estimate.views import COLOR, Views, sample_views, stored_directions
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model, as_model
 from sixdof.geometry.pose import Pose
@@ -16,7 +17,6 @@ from sixdof.geometry.pose import Pose
 _STORED_SAMPLES = 256
 _VIEW_DISTANCE = 6.0
 _MOST_FACES = 20_000
-_PALETTE_CELLS = 48
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +40,18 @@ class PreparedModel:
         """The length that tolerances scale with: the diameter, or less for a slender object."""
         girth = 1.6 * float(np.sqrt(self.views.area.mean()))
         return float(np.clip(girth, 0.35 * self.diameter_mm, self.diameter_mm))
+
+    @cached_property
+    def extremes(self) -> Floats32:
+        """(3, N): points that reach farthest in directions all round."""
+        points = self.views.outline[::4, :3].swapaxes(1, 2).reshape(-1, 3)
+        farthest = (points @ stored_directions()[::5].T).argmax(axis=0)
+        return points[np.unique(farthest)].T.copy()
+
+    @cached_property
+    def foreign_colors(self) -> Floats32:
+        """For each bin of RGB, from 0 if the object has that colour to 1 if it has none like it."""
+        return color_mismatches(self.views.surface[::3, COLOR : COLOR + 3, 0].copy())
 
     def centered(self, poses: Pose) -> Floats32:
         """The object's poses as 3x4 matrices from the centred frame, as kernels take them."""
@@ -83,7 +95,7 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
     diameter = model.diameter_mm
     vertices = model.mesh.vertices - model.mesh.center
     mesh = _simplified(vertices, model.mesh, diameter)
-    palette = _palette(vertices, model.mesh.colors, mesh)
+    palette = color_palette(model.mesh, float(np.linalg.norm(mesh.vertices, axis=1).max()), _centered_symmetries(model))
     eyes = stored_directions() * _VIEW_DISTANCE * diameter
     views = sample_views(mesh, palette, eyes, _STORED_SAMPLES)
     table = build_pair_table(views, diameter, _centered_symmetries(model))
@@ -108,20 +120,3 @@ def _simplified(vertices: Floats, mesh: Mesh, diameter: float) -> Mesh:
         faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
         cell *= 1.3
     return Mesh(points, faces)
-
-
-def _palette(vertices: Floats, colors: Bytes | None, mesh: Mesh) -> Bytes:
-    # One flat colour is a CAD program's choice, and says nothing of the real part.
-    if colors is None or (colors == colors[0]).all():
-        return np.empty((0, 0, 0, 3), np.uint8)
-    from scipy.ndimage import distance_transform_edt
-
-    shape = (_PALETTE_CELLS,) * 3
-    radius = np.linalg.norm(mesh.vertices, axis=1).max()
-    cells = ((vertices / (2 * radius) + 0.5) * _PALETTE_CELLS).astype(np.intp)
-    flat = np.ravel_multi_index(tuple(cells.T), shape, mode="clip")
-    counts = np.bincount(flat, minlength=_PALETTE_CELLS**3)
-    sums = np.stack([np.bincount(flat, channel, len(counts)) for channel in colors.T], axis=1)
-    grid = (sums / np.maximum(counts, 1)[:, None]).astype(np.uint8).reshape(*shape, 3)
-    nearest = distance_transform_edt(counts.reshape(shape) == 0, return_distances=False, return_indices=True)
-    return grid[tuple(nearest)]

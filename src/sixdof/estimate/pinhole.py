@@ -12,6 +12,9 @@ from sixdof.jit import leaf
 Lens = tuple[float, float, float, float, float]
 """fx, fy, cx, cy and skew, in single precision."""
 
+BORDER = 3
+"""Images have this many empty pixels on each side, so that kernels need not test for edges."""
+
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
@@ -40,6 +43,12 @@ def nearest_pixel(image: NDArray[Any], u: float, v: float) -> tuple[int, int]:
     u, v = u if u > ZERO else ZERO, v if v > ZERO else ZERO
     u, v = u if u < last_col else last_col, v if v < last_row else last_row
     return np.uint32(np.int32(v + HALF)), np.uint32(np.int32(u + HALF))
+
+
+@leaf
+def in_image(image: NDArray[Any], row: int, col: int) -> bool:
+    """Whether a pixel is inside the border."""
+    return BORDER <= row < image.shape[0] - BORDER and BORDER <= col < image.shape[1] - BORDER
 
 
 @leaf

@@ -9,44 +9,90 @@ from typing import NamedTuple
 import numpy as np
 
 from sixdof.arrays import Floats, Floats32, Ints
+from sixdof.estimate.segments import find_root
 from sixdof.jit import helper, kernel, leaf
 
 _BLOCK = 10
-_GROW_WITHIN = 3.0
-_PIXEL_WITHIN = 3.5
+_GROW_WITHIN = 4.5
+_PIXEL_WITHIN = 5.0
+_FLUSH_COSINE = 0.997
 
 
 class Planes(NamedTuple):
+    """Planes by falling area, from 1. Plane 0 stands for none."""
+
     noise: float
     """The standard deviation of 1/z, so that of depth is `noise * z**2`."""
-    of_block: Floats32
-    """For each block, a plane `1/z = a col + b row + c` in it, as a, b, c and its area in mm2."""
+    table: Floats32
+    """Each plane's unit normal n and distance d, with n . p = d; and its area in mm2."""
+    of_block: Ints
+    equations: Floats
+    """a, b and c of `1/z = a col + b row + c`."""
 
 
 def find_planes(depth: Floats32, K: Floats) -> Planes:
     moments, residuals = _fit_blocks(depth)
-    fitted = np.sort(residuals[np.isfinite(residuals)])
-    # Many blocks hold an edge or a curve, so take a low quantile. The floor is for renders.
-    typical_z = float(np.median(depth[::4, ::4][depth[::4, ::4] > 0])) if len(fitted) else 1.0
-    noise = max(float(fitted[len(fitted) // 3]) if len(fitted) else 0.0, 1e-4 / typical_z)
-    seeds = np.argsort(residuals, axis=None, kind="stable")[: len(fitted)]
-    labels, table = _grow(depth, moments, seeds, noise, K[0, 0], K[1, 1], K[0, 2], K[1, 2])
-    return Planes(noise, table[labels].astype(np.float32))
+    seeds = np.argsort(residuals, axis=None, kind="stable")[: np.isfinite(residuals).sum()]
+    noise = 0.0
+    if len(seeds):
+        # Many blocks hold an edge or a curve, so take a low quantile. The floor is for renders.
+        typical = seeds[len(seeds) // 3]
+        count, _, _, inverse_depths = moments.reshape(-1, 10)[typical, :4]
+        noise = float(max(residuals.flat[typical], 1e-4 * inverse_depths / count))
+    labels, found = _grow(depth, moments, seeds, noise)
+    scaled_normals = found[:, :3] @ K
+    nearness = np.linalg.norm(scaled_normals, axis=1) + 1e-30
+    # A pixel's patch of a plane at the distance d has the area z^3 / (fx fy d).
+    areas = found[:, 3] * nearness / (K[0, 0] * K[1, 1])
+    table = np.c_[scaled_normals / nearness[:, None], 1 / nearness, areas]
+    table[:, 4] = _joined_areas(labels, found, table, noise)
+    areas = table[:, 4]
+    order = np.r_[0, 1 + np.argsort(-areas[1:], kind="stable")]
+    return Planes(noise, table[order].astype(np.float32), np.argsort(order)[labels], found[order, :3].copy())
 
 
 @kernel
-def plane_areas(depth: Floats32, planes: Floats32, noise: float, step: float, start: float) -> Floats32:
-    """The area of the plane under each pixel, or 0. Pixel k lies at `start + k step` in the fit."""
-    areas = np.zeros(depth.shape, np.float32)
+def _joined_areas(labels: Ints, equations: Floats, table: Floats, noise: float) -> Floats:
+    """A sensor bends a table into several planes. Each gets the area of all that it meets flush."""
+    parents = np.empty(len(table), np.int32)
+    for k in range(len(table)):
+        parents[k] = k
+    for row in range(labels.shape[0] - 1):
+        for col in range(labels.shape[1] - 1):
+            u, v, a = (col + 1) * _BLOCK, (row + 1) * _BLOCK, labels[row, col]
+            for b in (labels[row, col + 1], labels[row + 1, col]):
+                if a != b and min(table[a, 4], table[b, 4]) > 0:
+                    z = 1 / (equations[a, 0] * u + equations[a, 1] * v + equations[a, 2])
+                    cosine = table[a, 0] * table[b, 0] + table[a, 1] * table[b, 1] + table[a, 2] * table[b, 2]
+                    if cosine > _FLUSH_COSINE and _lies_on(equations, b, u, v, z, 2 * noise):
+                        parents[find_root(parents, a)] = find_root(parents, b)
+    totals, areas = np.zeros(len(table)), np.empty(len(table))
+    for k in range(len(table)):
+        totals[find_root(parents, k)] += table[k, 4]
+    for k in range(len(table)):
+        areas[k] = totals[find_root(parents, k)]
+    return areas
+
+
+@kernel
+def label_pixels(depth: Floats32, planes: Planes, step: float, start: float) -> Ints:
+    """The plane that each pixel lies on. Pixel k is at `start + k step` in the fitted image."""
+    labels = np.zeros(depth.shape, np.int32)
+    rows, cols = planes.of_block.shape
     for row in range(depth.shape[0]):
         v = start + row * step
-        blocks = planes[min(max(int(v / _BLOCK), 0), planes.shape[0] - 1)]
+        blocks = planes.of_block[min(max(int(v / _BLOCK), 0), rows - 1)]
         for col in range(depth.shape[1]):
-            u, z = start + col * step, depth[row, col]
-            k = min(max(int(u * (1 / _BLOCK)), 0), planes.shape[1] - 1)
-            gap = (blocks[k, 0] * u + blocks[k, 1] * v + blocks[k, 2]) * z - 1
-            areas[row, col] = blocks[k, 3] * (abs(gap) < _PIXEL_WITHIN * noise * z)
-    return areas
+            u = start + col * step
+            label = blocks[min(max(int(u * (1 / _BLOCK)), 0), cols - 1)]
+            labels[row, col] = label * _lies_on(planes.equations, label, u, v, depth[row, col], planes.noise)
+    return labels
+
+
+@leaf
+def _lies_on(equations: Floats, k: int, u: float, v: float, z: float, noise: float) -> bool:
+    gap = (equations[k, 0] * u + equations[k, 1] * v + equations[k, 2]) * z - 1
+    return abs(gap) < _PIXEL_WITHIN * noise * z
 
 
 @kernel
@@ -88,20 +134,11 @@ def _residual(m: Floats, plane: tuple[float, float, float]) -> float:
 
 
 @kernel
-def _grow(
-    depth: Floats32,
-    moments: Floats,
-    seeds: Ints,
-    noise: float,
-    fx: float,
-    fy: float,
-    cx: float,
-    cy: float,
-) -> tuple[Ints, Floats]:
-    """Each block's plane (0 for none), and the table of planes."""
+def _grow(depth: Floats32, moments: Floats, seeds: Ints, noise: float) -> tuple[Ints, Floats]:
+    """Each block's plane (0 for none); and each plane's a, b, c and sum of z^3 over its pixels."""
     rows, cols, _ = moments.shape
     labels = np.zeros((rows, cols), np.int64)
-    table = np.zeros((len(seeds) + 1, 4))
+    table = np.zeros((len(seeds) + 2, 4))
     queue, total = np.empty(rows * cols, np.int64), np.empty(10)
     label = 0
     for seed in seeds:
@@ -127,13 +164,10 @@ def _grow(
                     if usable and _residual(moments[r, c], plane) < _GROW_WITHIN * noise:
                         labels[r, c], queue[tail] = label, r * cols + c
                         tail += 1
-        a, b, offset = plane
-        # A pixel's patch of the plane has the area z^3 / (fx fy d), d being the plane's distance.
-        nearness = np.sqrt((a * fx) ** 2 + (b * fy) ** 2 + (a * cx + b * cy + offset) ** 2)
         table[label, 0], table[label, 1], table[label, 2] = plane
-        table[label, 3] = volume * nearness / (fx * fy) if tail > 8 else 0
+        table[label, 3] = volume if tail > 8 else 0
     _spread(depth, labels, table, noise, queue)
-    return labels, table
+    return labels, table[: label + 2]
 
 
 @helper
@@ -149,7 +183,6 @@ def _spread(depth: Floats32, labels: Ints, table: Floats, noise: float, queue: I
     while head < tail:
         row, col = queue[head] // cols, queue[head] % cols
         head += 1
-        plane = table[labels[row, col]]
         for r in range(max(row - 1, 0), min(row + 2, rows)):
             for c in range(max(col - 1, 0), min(col + 2, cols)):
                 if table[labels[r, c], 3] > 0:
@@ -157,8 +190,7 @@ def _spread(depth: Floats32, labels: Ints, table: Floats, noise: float, queue: I
                 fitting = 0
                 for v in range(r * _BLOCK, min((r + 1) * _BLOCK, depth.shape[0]), 2):
                     for u in range(c * _BLOCK, min((c + 1) * _BLOCK, depth.shape[1]), 2):
-                        gap = (plane[0] * u + plane[1] * v + plane[2]) * depth[v, u] - 1
-                        fitting += abs(gap) < _PIXEL_WITHIN * noise * depth[v, u]
+                        fitting += _lies_on(table, labels[row, col], u, v, depth[v, u], noise)
                 if fitting >= 3:
                     labels[r, c], queue[tail] = labels[row, col], r * cols + c
                     tail += 1

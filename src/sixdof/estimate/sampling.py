@@ -41,10 +41,10 @@ def try_pairs(
     diameter: float,
     size: float,
     seeds: Ints,
-    batches: int,
+    batches: Ints,
     salt: int,
 ) -> tuple[Floats32, Floats32]:
-    """The best pose through each seed (row, column) in up to `batches` batches, and its score."""
+    """The best pose through each seed (row, column) in its number of `batches`, and its score."""
     poses = np.zeros((len(seeds), 3, 4), np.float32)
     scores = np.zeros(len(seeds), np.float32)
     batch, views = np.zeros(36 * BATCH, np.float32), np.empty(BATCH, np.uint32)
@@ -52,12 +52,13 @@ def try_pairs(
     measured, promise = np.empty(BATCH * _GLANCE, np.float32), np.empty(BATCH, np.int32)
     depth = level.depth.reshape(level.depth.size)
     normals = level.normals.reshape(depth.size * 3)
+    prior = level.prior.reshape(depth.size)
     for seed in range(len(seeds)):
         row, col = seeds[seed, 0], seeds[seed, 1]
         state = uint64((salt << 40) + (row << 20) + col)
         tolerance = np.float32(_TOLERANCE * size + level.noise * level.depth[row, col] ** 2)
         best = np.float32(0.1)
-        for _ in range(batches):
+        for _ in range(batches[seed]):
             state, count = _draw(level, table, np.float32(diameter), row, col, state, batch)
             for k in range(BATCH):
                 p, m = _vector(batch, _PAIR, k), _vector(batch, _PAIR + 3 * BATCH, k)
@@ -83,7 +84,7 @@ def try_pairs(
                 if promise[k] >= best * (2 * _GLANCE) + 3:
                     T = _matrix(batch, _POSE, k)
                     _place(level, surface, views[k], T, _LOOK, pixels, depths, np.int64(0))
-                    score = _look(depth, normals, surface, views[k], T, pixels, depths, measured, tolerance)
+                    score = _look(depth, normals, prior, surface, views[k], T, pixels, depths, measured, tolerance)
                     if score > best:
                         best = scores[seed] = score
                         store(T, poses[seed])
@@ -106,7 +107,7 @@ def _draw(
         du, dv = _centered(bits), _centered(bits >> uint64(16))
         stretch = reach * np.sqrt(np.sqrt(du * du + dv * dv))  # Nearer is likelier on the object.
         r, c = nearest_pixel(depth, np.float32(col) + du * stretch, np.float32(row) + dv * stretch)
-        if depth[r, c] <= 0 or level.normals[r, c, 2] == 0:
+        if level.prior[r, c] ** 2 <= np.float32((bits >> uint64(32)) & uint64(255)) / 256 or level.normals[r, c, 2] == 0:
             continue
         q, n = backproject(lens, c, r, depth[r, c]), vector_at(level.normals, r, c)
         shape = pair_shape(p, m, q, n, diameter)
@@ -114,7 +115,7 @@ def _draw(
             continue
         start, stop = table.starts[shape], table.starts[shape + 1]
         taken = min(stop - start, _PER_SHAPE, BATCH - count)
-        start += np.int64(bits >> uint64(33)) * (stop - start - taken + 1) >> 31
+        start += np.int64(bits >> uint64(40)) * (stop - start - taken + 1) >> 24
         T_cam_pair = invert(pair_frame(p, m, q, n))
         for entry in range(start, start + taken):
             i, j = table.pairs[uint64(entry), 0], table.pairs[uint64(entry), 1]
@@ -152,6 +153,7 @@ def _place(
 def _look(
     depth: Floats32,
     normals: Floats32,
+    prior: Floats32,
     surface: Floats32,
     view: int,
     T: Matrix,
@@ -162,7 +164,7 @@ def _look(
 ) -> float:
     """The share of the placed points that the image confirms, less those that it sees through."""
     for k in range(_LOOK):
-        scratch[k] = depth[pixels[k]]
+        scratch[k], scratch[4 * _LOOK + k] = depth[pixels[k]], prior[pixels[k]]
         for axis in range(3):
             scratch[(1 + axis) * _LOOK + k] = normals[uint64(3 * pixels[k] + axis)]
     for k in range(_LOOK):
@@ -171,7 +173,7 @@ def _look(
         aligned = max(dot(normal, own) - np.float32(0.6), ZERO) * np.float32(2.5)
         close = max(ONE - ((scratch[k] - depths[k]) / tolerance) ** 2, ZERO)
         beyond = np.float32(0.7) if abs(scratch[k]) - depths[k] > tolerance else ZERO
-        scratch[k] = (aligned * close - beyond) * np.float32(1024)
+        scratch[k] = (aligned * close * scratch[4 * _LOOK + k] - beyond) * np.float32(1024)
     total = 0
     for k in range(_LOOK):  # In whole numbers, so that the sum vectorises.
         total += np.int32(scratch[k])

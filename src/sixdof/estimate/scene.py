@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sixdof.arrays import Bools, Bytes, Floats, Floats32
+from sixdof.arrays import Bools, Bytes, Floats, Floats32, Ints
 from sixdof.errors import SixdofError
-from sixdof.estimate.normals import BORDER, fit_normals
+from sixdof.estimate.colors import COLOR_BINS
+from sixdof.estimate.normals import fit_normals
 from sixdof.estimate.part import PreparedModel
-from sixdof.estimate.pinhole import Lens, lens_of
-from sixdof.estimate.planes import find_planes, plane_areas
+from sixdof.estimate.pinhole import BORDER, Lens, lens_of
+from sixdof.estimate.planes import find_planes, label_pixels
+from sixdof.estimate.segments import find_patches
 from sixdof.geometry.camera import Camera, camera_for
 from sixdof.jit import kernel
 
@@ -26,16 +28,32 @@ _BACKGROUND_AREA = 1.0
 class Level(NamedTuple):
     """One level of the pyramid, as one object sees it. The images have an empty border."""
 
-    depth: Floats32
-    """Negative on planes too large to be part of the object, and 0 where missing."""
-    normals: Floats32
-    taken: Bools
-    """Pixels that an accepted pose explains. Their depth is negative too."""
-    rgb: Bytes
-    """Empty unless both frame and object have colour."""
     lens: Lens
     noise: float
     """The standard deviation of 1/z."""
+    depth: Floats32
+    """0 where missing. Negative where `taken`, and on planes too large to be part of the object."""
+    taken: Bools
+    """Pixels that an accepted pose explains."""
+    normals: Floats32
+    rgb: Bytes
+    """Empty unless both the frame and the object have colour."""
+    plane_of: Ints
+    planes: Floats32
+    patches: Ints
+    patch_sizes: Ints
+    prior: Floats32
+    """From 0 to 1: how well a pixel's colour and the size of its patch suit the object."""
+
+
+class _Shared(NamedTuple):
+    """The part of a level that is the same for all objects."""
+
+    lens: Lens
+    depth: Floats32
+    normals: Floats32
+    rgb: Bytes
+    plane_of: Ints
 
 
 class PreparedScene:
@@ -54,24 +72,35 @@ class PreparedScene:
         sizes = [depth.size for depth in self._depths]
         self._plane_level = min(sum(n > _MOST_PIXELS_FOR_PLANES for n in sizes), len(sizes) - 1)
         self.planes = find_planes(self._depths[self._plane_level], self._K(self._plane_level))
-        self._levels: dict[int, tuple[Level, Floats32]] = {}
+        self._levels: dict[int, _Shared] = {}
+        self._seen_by: dict[tuple[int, PreparedModel], Level] = {}
         self._lock = Lock()
         self.taken = np.zeros(self.depth_mm.shape, bool)
 
     def level(self, index: int, part: PreparedModel) -> Level:
+        if (index, part) not in self._seen_by:
+            self._seen_by[index, part] = self._specialise(index, part)
+        return self._seen_by[index, part]
+
+    def _specialise(self, index: int, part: PreparedModel) -> Level:
         with self._lock:
             if index not in self._levels:
                 self._levels[index] = self._build(index)
-        level, areas = self._levels[index]
+        lens, depth, normals, rgb, plane_of = self._levels[index]
+        noise, planes = self.planes.noise, self.planes.table
         taken = self.at_level(self.taken, index)
-        excluded = taken | (areas > _BACKGROUND_AREA * part.diameter_mm**2)
-        rgb = level.rgb if part.palette.size else level.rgb[:0]
-        return level._replace(depth=np.where(excluded, -level.depth, level.depth), taken=taken, rgb=rgb)
+        large_planes = int((planes[:, 4] > _BACKGROUND_AREA * part.diameter_mm**2).sum())
+        depth = np.where(taken | ((plane_of > 0) & (plane_of <= large_planes)), -depth, depth)
+        rgb = rgb if part.palette.size else rgb[:0]
+        patches, sizes = find_patches(depth, normals, lens, noise)
+        largest = float(part.views.area.max() * lens[0] * lens[1])
+        prior = _prior(depth, patches, sizes, largest, rgb, part.foreign_colors)
+        return Level(lens, noise, depth, taken, normals, rgb, plane_of, planes, patches, sizes, prior)
 
     def without(self, taken: Bools) -> "PreparedScene":
         """The same scene, in which these pixels can hide an object but not support one."""
         scene = copy(self)
-        scene.taken = taken
+        scene.taken, scene._seen_by = taken, {}
         return scene
 
     def at_level(self, mask: Bools, index: int) -> Bools:
@@ -96,14 +125,14 @@ class PreparedScene:
         shift = (scale - 1) / 2 + border
         return np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]]) @ self.camera.K
 
-    def _build(self, index: int) -> tuple[Level, Floats32]:
+    def _build(self, index: int) -> _Shared:
         depth, rgb = np.pad(self._depths[index], BORDER), self._colors[index]
         if rgb.size:
             rgb = np.pad(rgb, [(BORDER, BORDER), (BORDER, BORDER), (0, 0)])
         lens, noise = lens_of(self._K(index, BORDER)), self.planes.noise
         step = 2.0 ** (index - self._plane_level)
-        areas = plane_areas(depth, self.planes.of_block, noise, step, (step - 1) / 2 - BORDER * step)
-        return Level(depth, _normals(depth, lens, noise), depth < 0, rgb, lens, noise), areas
+        plane_of = label_pixels(depth, self.planes, step, (step - 1) / 2 - BORDER * step)
+        return _Shared(lens, depth, _normals(depth, lens, noise), rgb, plane_of)
 
 
 def _checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
@@ -122,6 +151,25 @@ def _checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
 @kernel
 def _normals(depth: Floats32, lens: Lens, noise: float) -> Floats32:
     return fit_normals(depth, lens, noise)
+
+
+@kernel
+def _prior(
+    depth: Floats32, patches: Ints, sizes: Ints, largest: float, rgb: Bytes, foreign: Floats32
+) -> Floats32:
+    """`largest` is the object's largest silhouette in pixels, times the square of its distance."""
+    prior = np.zeros(depth.shape, np.float32)
+    step = 256 // COLOR_BINS
+    for row in range(depth.shape[0]):
+        for col in range(depth.shape[1]):
+            z, patch = depth[row, col], patches[row, col]
+            if z > 0:
+                weight = min(max(1.5 * largest / (sizes[patch] * z * z), 0.6), 1.0) if patch else 0.9
+                if rgb.size:
+                    r, g, b = rgb[row, col, 0], rgb[row, col, 1], rgb[row, col, 2]
+                    weight *= 1 - 0.5 * foreign[r // step, g // step, b // step]
+                prior[row, col] = weight
+    return prior
 
 
 @kernel

@@ -18,6 +18,7 @@ from sixdof.parallel import run_jobs, thread_count
 
 CONFIDENT = 0.5
 _MOST_ROUNDS = 8
+N=[400,40,8]
 
 
 def search(scene, parts, counts, regions, min_score, effort, seed, threads):
@@ -32,11 +33,11 @@ def search(scene, parts, counts, regions, min_score, effort, seed, threads):
         def look(i):
             part = parts[i]
             expected = left[i] if left[i] < math.inf else 2 + sum(c.obj_id == i for c in found)
-            poses = propose(scene, part, most=400 + 50 * expected, region=regions.get(i), effort=effort, seed=seed * _MOST_ROUNDS + round_, threads=inner)
+            poses = propose(scene, part, most=N[0] + 50 * expected, region=regions.get(i), effort=effort, seed=seed * _MOST_ROUNDS + round_, threads=inner)
             poses = Pose.stack([refine(scene, part, poses, "rough", threads=inner), candidates[i][0]])
-            poses = _best(scene, part, poses, 40 + 10 * expected, inner)
+            poses = _best(scene, part, poses, N[1] + 10 * expected, inner)
             poses = refine(scene, part, poses, threads=inner)
-            poses = _best(scene, part, poses, 8 + 4 * expected, inner)
+            poses = _best(scene, part, poses, N[2] + 4 * expected, inner)
             return poses, verify(scene, part, poses, threads=inner)
 
         candidates = dict(zip(wanted, run_jobs(look, wanted, threads if inner == 1 else 1)))

@@ -3,28 +3,51 @@
 import numpy as np
 
 from sixdof.arrays import Floats, Floats32
+from sixdof.estimate import evidence as kinds
 from sixdof.estimate.batches import over_levels
-from sixdof.estimate.evidence import *
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.scene import Level, PreparedScene
 from sixdof.geometry.pose import Pose
 
+MIN_SCORE = 0.5
+"""Right poses mostly score above this, and the best pose of an absent object rarely does."""
 
-def evidence(scene, part, poses, rough=False, threads=None):
+
+def verify(
+    scene: PreparedScene,
+    part: PreparedModel,
+    poses: Pose,
+    *,
+    rough: bool = False,
+    threads: int | None = None,
+) -> Floats:
+    """Score a batch of poses from 0 to 1. Each is rendered, unless `rough` takes a stored view."""
     samples = 128 if rough else 512
 
     def work(level: Level, matrices: Floats32) -> Floats32:
         views = part.views if rough else part.views_of(matrices, samples)
-        return gather_evidence(level, views, not rough, part.size_mm, matrices, samples)
+        return kinds.gather_evidence(level, views, not rough, part.extremes, part.size_mm, matrices, samples)
 
-    return over_levels(work, scene, part, part.centered(poses), threads)
-
-def weigh(e):
-    raw = e[:,FIT]-1.5*e[:,FREE]-.5*e[:,SUNK]+.5*e[:,EDGES]+.2*e[:,CONTACTS]-.7*e[:,LEAKS]-.5*e[:,ABSENTS]
-    raw -= e[:,FIT]*np.clip(e[:,TINT]-.1,0,.3)
-    return raw/1.5
-
-def verify(scene, part, poses, *, rough=False, threads=None):
     if not poses:
         return np.empty(0)
-    return weigh(evidence(scene, part, poses, rough, threads))
+    return _weigh(over_levels(work, scene, part, part.centered(poses), threads).T.astype(np.float64))
+
+
+def _weigh(e: Floats) -> Floats:
+    """Support, out of what could have been seen, discounted by each reason for doubt."""
+    # Shading and highlights put some colours off in any pose.
+    off_color = np.maximum(e[kinds.OFF_COLOR] - 0.1 * e[kinds.FIT], 0)
+    support = e[kinds.FIT] - off_color + 0.7 * e[kinds.EDGES] + 0.3 * e[kinds.CONTACTS]
+    observable = 1 - 0.5 * e[kinds.MISSING] - 0.9 * e[kinds.COVERED_UP]
+    doubt = (
+        3.0 * e[kinds.FREE]
+        + 0.6 * e[kinds.SUNK]
+        + 3.0 * np.maximum(e[kinds.IN_PLANE] - 0.1 * e[kinds.NEAR], 0)
+        + 2.5 * e[kinds.LEAKS]
+        + 0.8 * (1 - e[kinds.WHOLE])
+        + 0.5 * (1 - e[kinds.FIT] / (e[kinds.NEAR] + 1e-6))
+        + 1.0 * off_color
+        + 3.0 * np.maximum(e[kinds.CUT] - 0.03, 0)
+        + 8.0 * np.maximum(e[kinds.GRAIN] - 0.03, 0)
+    )
+    return (np.minimum(support / (1.7 * observable), 1) ** 0.7 * np.exp(-doubt)) ** 0.8

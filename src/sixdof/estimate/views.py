@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sixdof.arrays import Bytes, Floats, Floats32, Ints
-from sixdof.estimate.normals import BORDER, fit_normals
-from sixdof.estimate.pinhole import HALF, ONE, Lens, backproject, vector_at
+from sixdof.estimate.colors import palette_cells
+from sixdof.estimate.normals import fit_normals
+from sixdof.estimate.pinhole import BORDER, HALF, ONE, Lens, backproject, vector_at
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.tuples import (
     Matrix,
@@ -44,7 +45,7 @@ class Views(NamedTuple):
     """Samples in the object's frame. Any first few of a view are spread over all of it."""
 
     surface: Floats32
-    """(views, 9, samples): point, normal and colour."""
+    """(views, 12, samples): point, normal, and the two colours of `color_palette`."""
     outline: Floats32
     """(views, 6, samples): point, and the direction out of the silhouette."""
     area: Floats32
@@ -76,16 +77,15 @@ def nearest_view(T_cam_obj: Matrix) -> int:
 def sample_views(mesh: Mesh, palette: Bytes, eyes: Floats, samples: int) -> Views:
     """Render the centred `mesh` from each of `eyes`. `palette` is a grid of colours over its box."""
     views = Views(
-        np.zeros((len(eyes), 9, samples), np.float32),
+        np.zeros((len(eyes), 12, samples), np.float32),
         np.zeros((len(eyes), 6, _OUTLINE_SAMPLES), np.float32),
         np.zeros(len(eyes), np.float32),
     )
     radius = float(np.sqrt((mesh.columns**2).sum(axis=0).max()))
     _sample_views(mesh.columns, mesh.faces, radius, np.array(eyes, np.float64), *views)
     if palette.size:
-        cells = (views.surface[:, :3] / (2 * radius) + 0.5) * len(palette)
-        x, y, z = cells.astype(np.intp).clip(0, len(palette) - 1).swapaxes(0, 1)
-        views.surface[:, COLOR:] = palette[x, y, z].swapaxes(1, 2)
+        points = views.surface[:, :3].swapaxes(1, 2)
+        views.surface[:, COLOR:] = palette[palette_cells(points, radius)].swapaxes(1, 2)
     return views
 
 
