@@ -27,7 +27,9 @@ def print_json(value: Any) -> None:
     typer.echo(msgspec.json.encode(value))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, total: bool = False) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, total: bool = False
+) -> None:
     """The first column is a label; the rest align right. `total` sets the last row apart."""
     from rich import box
     from rich.console import Console
@@ -65,7 +67,9 @@ def progress_bar(label: str) -> Iterator["Progress"]:
                 from rich.console import Console
                 from rich.progress import Progress
 
-                bar = stack.enter_context(Progress(console=Console(stderr=True), redirect_stdout=False))
+                bar = stack.enter_context(
+                    Progress(console=Console(stderr=True), redirect_stdout=False)
+                )
                 bar.add_task(label)
             if bar is not None:
                 bar.update(bar.task_ids[0], completed=done, total=total)

@@ -35,7 +35,8 @@ def evaluate(
     split: Split = None,
     targets: Annotated[Path | None, typer.Option(help="Another targets file.")] = None,
     by: Annotated[
-        list[Breakdown] | None, typer.Option(help="Tables to show. Default: object. May be repeated.")
+        list[Breakdown] | None,
+        typer.Option(help="Tables to show. Default: object. May be repeated."),
     ] = None,
     eval_path: Annotated[
         Path | None, typer.Option(help="Write NAME/scores_bop19.json in this folder, as BOP does.")
@@ -78,7 +79,9 @@ def evaluate(
     mean = mean_recall(scores) if len({d.root for d in datasets}) == len(results) > 1 else None
     if as_json:
         each = [s.as_dict() | {"file": str(path)} for s, path in zip(scores, results, strict=True)]
-        print_json(each[0] if len(each) == 1 else {"results": each, "mean": mean and mean.as_dict()})
+        print_json(
+            each[0] if len(each) == 1 else {"results": each, "mean": mean and mean.as_dict()}
+        )
         return
     for one_score, path in zip(scores, results, strict=True):
         print_scores(str(path), one_score, by or [Breakdown.OBJECT])
@@ -115,7 +118,9 @@ def _print_thresholds(scores: "Scores") -> None:
 
     curves = scores.per_threshold
     vsd = [sum(taus) / len(taus) for taus in zip(*curves.get("vsd", []), strict=True)]
-    labels = [f"{fraction:.2f} | {px:.0f} px" for fraction, px in zip(FRACTIONS, PIXELS, strict=True)]
+    labels = [
+        f"{fraction:.2f} | {px:.0f} px" for fraction, px in zip(FRACTIONS, PIXELS, strict=True)
+    ]
     rows = zip(labels, vsd or [None] * len(labels), curves["mssd"], curves["mspd"], strict=True)
     total = ["All", scores.ar_vsd, scores.ar_mssd, scores.ar_mspd]
     print_table(["Threshold", "VSD", "MSSD", "MSPD"], [*rows, total], total=True)

@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from sixdof.cli.console import complain
+from sixdof.cli.demo import demo
+from sixdof.cli.estimate import estimate, prepare
 from sixdof.cli.eval import evaluate
 from sixdof.errors import SixdofError, SixdofWarning
 
@@ -18,7 +20,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("demo")(demo)
 app.command("eval")(evaluate)
+app.command("estimate")(estimate)
+app.command("prepare")(prepare)
 
 
 def _print_version(wanted: bool) -> None:

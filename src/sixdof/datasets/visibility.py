@@ -41,7 +41,9 @@ def visible_fractions(
     fractions = []
     for mesh, pose in zip(meshes, poses, strict=True):
         # The silhouette counts on a canvas of three by three images, so truncation shows.
-        patch, (rows, cols) = render_patch(mesh, pose, camera, (-width, -height, 2 * width, 2 * height))
+        patch, (rows, cols) = render_patch(
+            mesh, pose, camera, (-width, -height, 2 * width, 2 * height)
+        )
         top, left = max(rows.start, 0), max(cols.start, 0)
         inside = patch[top - rows.start :, left - cols.start :]
         inside = inside[: max(height - top, 0), : max(width - left, 0)].copy()

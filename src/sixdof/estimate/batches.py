@@ -25,7 +25,10 @@ def over_levels(
     jobs = []
     for index in set(indices.tolist()):
         level, rows = scene.level(index, part), np.flatnonzero(indices == index)
-        jobs += [(level, rows[k :: thread_count(threads)]) for k in range(min(thread_count(threads), len(rows)))]
+        jobs += [
+            (level, rows[k :: thread_count(threads)])
+            for k in range(min(thread_count(threads), len(rows)))
+        ]
     results = run_jobs(lambda job: work(job[0], poses[job[1]]), jobs, threads)
     return np.concatenate(results)[np.argsort(np.concatenate([rows for _, rows in jobs]))]
 

@@ -8,7 +8,7 @@ from sixdof.geometry.pose import Pose
 from sixdof.geometry.tuples import Point, cross, dot
 from sixdof.jit import kernel, leaf
 
-_PALETTE_CELLS = 48
+PALETTE_CELLS = 48
 COLOR_BINS = 16
 
 
@@ -23,16 +23,16 @@ def color_palette(mesh: Mesh, radius: float, symmetries: Pose) -> Bytes:
         return np.empty((0, 0, 0, 6), np.uint8)
     from scipy.ndimage import distance_transform_edt
 
-    shape = (_PALETTE_CELLS,) * 3
+    shape = (PALETTE_CELLS,) * 3
     flat = np.ravel_multi_index(palette_cells(mesh.vertices - mesh.center, radius), shape)
-    counts = np.bincount(flat, minlength=_PALETTE_CELLS**3)
+    counts = np.bincount(flat, minlength=PALETTE_CELLS**3)
     sums = np.stack([np.bincount(flat, channel, len(counts)) for channel in mesh.colors.T], axis=1)
     grid = (sums / np.maximum(counts, 1)[:, None]).reshape(*shape, 3)
     empty = counts.reshape(shape) == 0
     grid = grid[tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))]
 
     own = twin = grid.reshape(-1, 3)
-    centers = ((np.indices(shape).reshape(3, -1).T + 0.5) / _PALETTE_CELLS - 0.5) * 2 * radius
+    centers = ((np.indices(shape).reshape(3, -1).T + 0.5) / PALETTE_CELLS - 0.5) * 2 * radius
     for move in symmetries[1 :: max(len(symmetries) // 12, 1)]:
         other = grid[palette_cells(move.apply(centers), radius)]
         is_farther = np.abs(other - own).sum(axis=1) > np.abs(twin - own).sum(axis=1)
@@ -42,8 +42,8 @@ def color_palette(mesh: Mesh, radius: float, symmetries: Pose) -> Bytes:
 
 def palette_cells(points: Floats | Floats32, radius: float) -> tuple[Ints, ...]:
     """The palette's indices for centred points."""
-    cells = ((points / (2 * radius) + 0.5) * _PALETTE_CELLS).astype(np.intp)
-    return tuple(np.moveaxis(cells.clip(0, _PALETTE_CELLS - 1), -1, 0))
+    cells = ((points / (2 * radius) + 0.5) * PALETTE_CELLS).astype(np.intp)
+    return tuple(np.moveaxis(cells.clip(0, PALETTE_CELLS - 1), -1, 0))
 
 
 @leaf
@@ -70,6 +70,8 @@ def color_mismatches(colors: Floats32) -> Floats32:
             for b in range(COLOR_BINS):
                 seen, least = ((r + 0.5) * step, (g + 0.5) * step, (b + 0.5) * step), np.float32(1)
                 for k in range(len(colors)):
-                    least = min(least, color_mismatch((colors[k, 0], colors[k, 1], colors[k, 2]), seen))
+                    least = min(
+                        least, color_mismatch((colors[k, 0], colors[k, 1], colors[k, 2]), seen)
+                    )
                 table[r, g, b] = least
     return table

@@ -153,6 +153,8 @@ def _cut(level: Level, outline: Floats32, extremes: Floats32, T: Matrix, size: f
         return 0.0
     above = below = ZERO
     for k in range(extremes.shape[1]):
-        height = plane[3] - dot((plane[0], plane[1], plane[2]), transform(T, vector_in(extremes, 0, k)))
+        height = plane[3] - dot(
+            (plane[0], plane[1], plane[2]), transform(T, vector_in(extremes, 0, k))
+        )
         above, below = max(above, height), max(below, -height)
     return max(min(above, below) - 3 * level.noise * T[2][3] ** 2, 0.0) / size

@@ -50,7 +50,16 @@ def align(
             view = index if own_views else nearest_view(rows_of(out[index]))
             noise = level.noise * out[index, 2, 3] ** 2
             limit = np.float32(reach * size + 2 * noise)
-            count = _constraints(level, views.surface[view], views.outline[view], out[index], size, limit, samples, rows)
+            count = _constraints(
+                level,
+                views.surface[view],
+                views.outline[view],
+                out[index],
+                size,
+                limit,
+                samples,
+                rows,
+            )
             if count < 6:
                 break
             _solve(rows, count, system)
@@ -92,7 +101,9 @@ def _constraints(
         kind, offset = probe_outline(level, point, outward, size, limit)
         if kind in (EDGE, RIM):
             weight = share / np.sqrt(ONE + (np.float32(2) * offset / limit) ** 2)
-            _set_row(rows, count, scaled(subtract(point, center), ONE / size), outward, offset, weight)
+            _set_row(
+                rows, count, scaled(subtract(point, center), ONE / size), outward, offset, weight
+            )
             count += 1
     return count
 

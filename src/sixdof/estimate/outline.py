@@ -54,7 +54,14 @@ def probe_outline(
     inner = nearest_pixel(depth, u - gap * du, v - gap * dv)
     outer = nearest_pixel(depth, u + gap * du, v + gap * dv)
     z_inner, z_outer = depth[inner[0], inner[1]], abs(depth[outer[0], outer[1]])
-    if z_inner <= 0 or z_outer == 0 or abs(z_inner - z) > band or z_inner - z_outer > 3 * least_step:
+    if (
+        z_inner <= 0
+        or z_outer == 0
+        or abs(z_inner - z) > band
+        or z_inner - z_outer > 3 * least_step
+    ):
         return UNSEEN, ZERO
-    turn = subtract(vector_at(level.normals, outer[0], outer[1]), vector_at(level.normals, inner[0], inner[1]))
+    turn = subtract(
+        vector_at(level.normals, outer[0], outer[1]), vector_at(level.normals, inner[0], inner[1])
+    )
     return (CREASE if dot(turn, outward) < -0.4 else CONTINUES), ZERO

@@ -69,7 +69,9 @@ def build_pair_table(views: Views, diameter: float, symmetries: Pose) -> PairTab
     if len(symmetries) > 1 and len(seen):
         moves = symmetries[:: max(len(symmetries) // 100, 1)]
         tree = KDTree(np.c_[points[:3].T, points[3:].T * 2 * spacing])
-        images = np.dstack([moves.apply(points[:3].T), points[3:].T @ moves.R.swapaxes(1, 2) * 2 * spacing])
+        images = np.dstack(
+            [moves.apply(points[:3].T), points[3:].T @ moves.R.swapaxes(1, 2) * 2 * spacing]
+        )
         gaps, twins = tree.query(images, distance_upper_bound=0.8 * spacing)
         for k in range(len(seen)):
             if is_first[k]:

@@ -14,7 +14,7 @@ from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model, as_model
 from sixdof.geometry.pose import Pose
 
-_STORED_SAMPLES = 256
+STORED_SAMPLES = 256
 _VIEW_DISTANCE = 6.0
 _MOST_FACES = 20_000
 
@@ -76,7 +76,9 @@ class PreparedModel:
         They lie on the axis of a continuous symmetry, so that turns about it do not move them.
         """
         symmetries, center = self.model.symmetries, self.model.mesh.center
-        points = center + self.diameter_mm * 0.4 * np.array([[1, 0, 0], [-0.5, 0.87, 0], [-0.5, -0.87, 0]])
+        points = center + self.diameter_mm * 0.4 * np.array(
+            [[1, 0, 0], [-0.5, 0.87, 0], [-0.5, -0.87, 0]]
+        )
         if symmetries.continuous:
             axis, at = symmetries.continuous[0]
             axis = axis / np.linalg.norm(axis)
@@ -95,9 +97,11 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
     diameter = model.diameter_mm
     vertices = model.mesh.vertices - model.mesh.center
     mesh = _simplified(vertices, model.mesh, diameter)
-    palette = color_palette(model.mesh, float(np.linalg.norm(mesh.vertices, axis=1).max()), _centered_symmetries(model))
+    palette = color_palette(
+        model.mesh, float(np.linalg.norm(mesh.vertices, axis=1).max()), _centered_symmetries(model)
+    )
     eyes = stored_directions() * _VIEW_DISTANCE * diameter
-    views = sample_views(mesh, palette, eyes, _STORED_SAMPLES)
+    views = sample_views(mesh, palette, eyes, STORED_SAMPLES)
     table = build_pair_table(views, diameter, _centered_symmetries(model))
     if not len(table.pairs):
         raise SixdofError("the mesh shows too little surface to be found; is it a line or dust?")

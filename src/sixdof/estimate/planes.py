@@ -48,7 +48,9 @@ def find_planes(depth: Floats32, K: Floats) -> Planes:
     table[:, 4] = _joined_areas(labels, found, table, noise)
     areas = table[:, 4]
     order = np.r_[0, 1 + np.argsort(-areas[1:], kind="stable")]
-    return Planes(noise, table[order].astype(np.float32), np.argsort(order)[labels], found[order, :3].copy())
+    return Planes(
+        noise, table[order].astype(np.float32), np.argsort(order)[labels], found[order, :3].copy()
+    )
 
 
 @kernel
@@ -63,7 +65,11 @@ def _joined_areas(labels: Ints, equations: Floats, table: Floats, noise: float) 
             for b in (labels[row, col + 1], labels[row + 1, col]):
                 if a != b and min(table[a, 4], table[b, 4]) > 0:
                     z = 1 / (equations[a, 0] * u + equations[a, 1] * v + equations[a, 2])
-                    cosine = table[a, 0] * table[b, 0] + table[a, 1] * table[b, 1] + table[a, 2] * table[b, 2]
+                    cosine = (
+                        table[a, 0] * table[b, 0]
+                        + table[a, 1] * table[b, 1]
+                        + table[a, 2] * table[b, 2]
+                    )
                     if cosine > _FLUSH_COSINE and _lies_on(equations, b, u, v, z, 2 * noise):
                         parents[find_root(parents, a)] = find_root(parents, b)
     totals, areas = np.zeros(len(table)), np.empty(len(table))
@@ -85,7 +91,9 @@ def label_pixels(depth: Floats32, planes: Planes, step: float, start: float) -> 
         for col in range(depth.shape[1]):
             u = start + col * step
             label = blocks[min(max(int(u * (1 / _BLOCK)), 0), cols - 1)]
-            labels[row, col] = label * _lies_on(planes.equations, label, u, v, depth[row, col], planes.noise)
+            labels[row, col] = label * _lies_on(
+                planes.equations, label, u, v, depth[row, col], planes.noise
+            )
     return labels
 
 
@@ -106,7 +114,14 @@ def _fit_blocks(depth: Floats32) -> tuple[Floats, Floats]:
             for col in range(block * _BLOCK, min((block + 1) * _BLOCK, depth.shape[1])):
                 if depth[row, col] > 0:
                     x = 1.0 / depth[row, col]
-                    n, u, w, uu, uw, ww = n + 1, u + col, w + x, uu + col * col, uw + col * x, ww + x * x
+                    n, u, w, uu, uw, ww = (
+                        n + 1,
+                        u + col,
+                        w + x,
+                        uu + col * col,
+                        uw + col * x,
+                        ww + x * x,
+                    )
             sums = n, u, n * row, w, uu, u * row, n * row * row, uw, w * row, ww
             for k in range(10):
                 moments[row // _BLOCK, block, k] += sums[k]
@@ -129,7 +144,12 @@ def _solve(m: Floats) -> tuple[float, float, float]:
 @leaf
 def _residual(m: Floats, plane: tuple[float, float, float]) -> float:
     a, b, c = plane
-    fit = a * a * m[4] + b * b * m[6] + c * c * m[0] + 2 * (a * b * m[5] + a * c * m[1] + b * c * m[2])
+    fit = (
+        a * a * m[4]
+        + b * b * m[6]
+        + c * c * m[0]
+        + 2 * (a * b * m[5] + a * c * m[1] + b * c * m[2])
+    )
     return np.sqrt(max(m[9] + fit - 2 * (a * m[7] + b * m[8] + c * m[3]), 0.0) / m[0])
 
 

@@ -38,12 +38,17 @@ def propose(
         shares = np.minimum(weights * (budget / weights.sum()), _MOST_BATCHES * effort)
         ends = np.floor(np.cumsum(shares) + salt * 0.37 % 1).astype(np.int64)
         batches = np.diff(ends, prepend=0)
-        jobs = np.split(np.arange(len(seeds)), 1 + np.flatnonzero(np.diff(ends // _BATCHES_PER_JOB) | np.diff(levels)))
+        jobs = np.split(
+            np.arange(len(seeds)),
+            1 + np.flatnonzero(np.diff(ends // _BATCHES_PER_JOB) | np.diff(levels)),
+        )
 
         def work(rows: Ints) -> tuple[Floats32, Floats32]:
             level = scene.level(int(levels[rows[0]]), part)
             lengths = part.diameter_mm, part.size_mm
-            return try_pairs(level, part.table, part.views.surface, *lengths, seeds[rows], batches[rows], salt)
+            return try_pairs(
+                level, part.table, part.views.surface, *lengths, seeds[rows], batches[rows], salt
+            )
 
         poses, scores = zip(*run_jobs(work, jobs, threads), strict=True)
         return np.concatenate(poses), np.concatenate(scores)

@@ -68,7 +68,16 @@ def try_pairs(
             for k in range(BATCH):
                 views[k] = nearest_view(_matrix(batch, _POSE, k))
             for k in range(count):
-                _place(level, surface, views[k], _matrix(batch, _POSE, k), _GLANCE, pixels, depths, k * _GLANCE)
+                _place(
+                    level,
+                    surface,
+                    views[k],
+                    _matrix(batch, _POSE, k),
+                    _GLANCE,
+                    pixels,
+                    depths,
+                    k * _GLANCE,
+                )
             for k in range(count * _GLANCE):
                 measured[k] = depth[pixels[k]]
             for k in range(count * _GLANCE):
@@ -84,7 +93,18 @@ def try_pairs(
                 if promise[k] >= best * (2 * _GLANCE) + 3:
                     T = _matrix(batch, _POSE, k)
                     _place(level, surface, views[k], T, _LOOK, pixels, depths, np.int64(0))
-                    score = _look(depth, normals, prior, surface, views[k], T, pixels, depths, measured, tolerance)
+                    score = _look(
+                        depth,
+                        normals,
+                        prior,
+                        surface,
+                        views[k],
+                        T,
+                        pixels,
+                        depths,
+                        measured,
+                        tolerance,
+                    )
                     if score > best:
                         best = scores[seed] = score
                         store(T, poses[seed])
@@ -107,7 +127,10 @@ def _draw(
         du, dv = _centered(bits), _centered(bits >> uint64(16))
         stretch = reach * np.sqrt(np.sqrt(du * du + dv * dv))  # Nearer is likelier on the object.
         r, c = nearest_pixel(depth, np.float32(col) + du * stretch, np.float32(row) + dv * stretch)
-        if level.prior[r, c] ** 2 <= np.float32((bits >> uint64(32)) & uint64(255)) / 256 or level.normals[r, c, 2] == 0:
+        if (
+            level.prior[r, c] ** 2 <= np.float32((bits >> uint64(32)) & uint64(255)) / 256
+            or level.normals[r, c, 2] == 0
+        ):
             continue
         q, n = backproject(lens, c, r, depth[r, c]), vector_at(level.normals, r, c)
         shape = pair_shape(p, m, q, n, diameter)

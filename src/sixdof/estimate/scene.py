@@ -95,7 +95,9 @@ class PreparedScene:
         patches, sizes = find_patches(depth, normals, lens, noise)
         largest = float(part.views.area.max() * lens[0] * lens[1])
         prior = _prior(depth, patches, sizes, largest, rgb, part.foreign_colors)
-        return Level(lens, noise, depth, taken, normals, rgb, plane_of, planes, patches, sizes, prior)
+        return Level(
+            lens, noise, depth, taken, normals, rgb, plane_of, planes, patches, sizes, prior
+        )
 
     def without(self, taken: Bools) -> "PreparedScene":
         """The same scene, in which these pixels can hide an object but not support one."""
@@ -107,7 +109,9 @@ class PreparedScene:
         """A mask of the frame at a level's size, with its border."""
         step, (height, width) = 2**index, self._depths[index].shape
         small = np.zeros((height + 2 * BORDER, width + 2 * BORDER), bool)
-        small[BORDER:-BORDER, BORDER:-BORDER] = mask[step // 2 :: step, step // 2 :: step][:height, :width]
+        small[BORDER:-BORDER, BORDER:-BORDER] = mask[step // 2 :: step, step // 2 :: step][
+            :height, :width
+        ]
         return small
 
     @property
@@ -164,7 +168,9 @@ def _prior(
         for col in range(depth.shape[1]):
             z, patch = depth[row, col], patches[row, col]
             if z > 0:
-                weight = min(max(1.5 * largest / (sizes[patch] * z * z), 0.6), 1.0) if patch else 0.9
+                weight = (
+                    min(max(1.5 * largest / (sizes[patch] * z * z), 0.6), 1.0) if patch else 0.9
+                )
                 if rgb.size:
                     r, g, b = rgb[row, col, 0], rgb[row, col, 1], rgb[row, col, 2]
                     weight *= 1 - 0.5 * foreign[r // step, g // step, b // step]
@@ -191,5 +197,7 @@ def _halve(depth: Floats32, rgb: Bytes) -> tuple[Floats32, Bytes]:
         for col in range(small.shape[1]):
             for k in range(3):
                 r, c2 = 2 * row, 2 * col
-                small[row, col, k] = (rgb[r, c2, k] + rgb[r, c2 + 1, k] + rgb[r + 1, c2, k] + rgb[r + 1, c2 + 1, k]) // 4
+                small[row, col, k] = (
+                    rgb[r, c2, k] + rgb[r, c2 + 1, k] + rgb[r + 1, c2, k] + rgb[r + 1, c2 + 1, k]
+                ) // 4
     return out, small

@@ -1,57 +1,148 @@
 """The whole method: propose, refine, verify, choose; then again on what is left of the image."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sixdof.arrays import Bools, Floats
 from sixdof.estimate.batches import best_distinct
-from sixdof.estimate.choose import Choice, choose
+from sixdof.estimate.choose import Choice, choose, support_within
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.propose import propose
 from sixdof.estimate.refine import refine
 from sixdof.estimate.scene import PreparedScene
-from sixdof.estimate.verify import verify
+from sixdof.estimate.verify import MIN_SCORE, verify
 from sixdof.geometry.pose import Pose
 from sixdof.parallel import run_jobs, thread_count
 
-CONFIDENT = 0.5
-_MOST_ROUNDS = 8
-N=[400,40,8]
+_MOST_ROUNDS = 12
+_MOST_EXPECTED_A_ROUND = 150
 
 
-def search(scene, parts, counts, regions, min_score, effort, seed, threads):
-    left = dict(counts)
+@dataclass(frozen=True)
+class Settings:
+    effort: float = 1.0
+    seed: int = 0
+    threads: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """What is asked about one object."""
+
+    part: PreparedModel
+    count: float
+    """Infinite if unknown."""
+    min_score: float
+    region: Bools | None = None
+
+
+def search(scene: PreparedScene, queries: Mapping[int, Query], settings: Settings) -> list[Choice]:
+    """The instances of all the objects, best first.
+
+    Each round accepts the confident poses and takes their pixels out of the search. What they hid
+    or crowded out then stands out in the next.
+    """
+    parts = {i: query.part for i, query in queries.items()}
+    left = {i: query.count for i, query in queries.items()}
+    confident = {i: max(query.min_score, MIN_SCORE) for i, query in queries.items()}
+    candidates = dict.fromkeys(queries, (Pose.stack([]), np.empty(0)))
+    wanted, rest = [i for i in left if left[i]], scene
     found: list[Choice] = []
-    candidates = {i: (Pose.stack([]), np.empty(0)) for i in counts}
-    whole = scene
-    for round_ in range(_MOST_ROUNDS):
-        wanted = [i for i in left if left[i] >= 1]
-        inner = 1 if len(wanted) >= 2 * thread_count(threads) else threads
-
-        def look(i):
-            part = parts[i]
-            expected = left[i] if left[i] < math.inf else 2 + sum(c.obj_id == i for c in found)
-            poses = propose(scene, part, most=N[0] + 50 * expected, region=regions.get(i), effort=effort, seed=seed * _MOST_ROUNDS + round_, threads=inner)
-            poses = Pose.stack([refine(scene, part, poses, "rough", threads=inner), candidates[i][0]])
-            poses = _best(scene, part, poses, N[1] + 10 * expected, inner)
-            poses = refine(scene, part, poses, threads=inner)
-            poses = _best(scene, part, poses, N[2] + 4 * expected, inner)
-            return poses, verify(scene, part, poses, threads=inner)
-
-        candidates = dict(zip(wanted, run_jobs(look, wanted, threads if inner == 1 else 1)))
-        chosen, scene = choose(scene, parts, candidates, left, max(CONFIDENT, min_score))
+    for attempt in range(_MOST_ROUNDS):
+        # Many objects are spread over the threads; a few spread their own work.
+        across = len(wanted) >= 2 * thread_count(settings.threads)
+        own = replace(
+            settings,
+            seed=settings.seed * _MOST_ROUNDS + attempt,
+            threads=1 if across else settings.threads,
+        )
+        so_far = Counter(choice.obj_id for choice in found)
+        jobs = [
+            (
+                rest,
+                queries[i],
+                left[i] if left[i] < math.inf else 3 + 2 * so_far[i],
+                candidates[i][0],
+                own,
+            )
+            for i in wanted
+        ]
+        outcomes = run_jobs(lambda job: _candidates(*job), jobs, settings.threads if across else 1)
+        candidates |= zip(wanted, outcomes, strict=True)
+        chosen, rest = choose(rest, parts, candidates, left, confident)
         found += chosen
-        for c in chosen:
-            left[c.obj_id] -= 1
-        if max(left.values()) < 1 or (round_ and not chosen):
+        gained = Counter(choice.obj_id for choice in chosen)
+        left = {i: left[i] - gained[i] for i in left}
+        # Each object has two rounds, and more while the image keeps giving way.
+        wanted = [
+            i
+            for i in wanted
+            if left[i] and (not attempt or gained[i] or (chosen and left[i] < math.inf))
+        ]
+        if not wanted:
             break
-    found += choose(scene, parts, candidates, left, min_score)[0]
-    poses = run_jobs(lambda c: refine(whole, parts[c.obj_id], Pose.stack([c.pose]), "fine", threads=1)[0], found, threads)
-    return [Choice(c.obj_id, p, c.score) for c, p in zip(found, poses)]
+    found += choose(rest, parts, candidates, left, {i: q.min_score for i, q in queries.items()})[0]
+
+    def polish(choice: Choice) -> Choice:
+        poses = refine(scene, parts[choice.obj_id], Pose.stack([choice.pose]), "fine", threads=1)
+        return replace(choice, pose=poses[0])
+
+    return sorted(run_jobs(polish, found, settings.threads), key=lambda choice: -choice.score)
 
 
-def _best(scene, part, poses, most, threads):
-    scores = verify(scene, part, poses, rough=True, threads=threads)
-    return poses[best_distinct(part, part.centered(poses), scores, 0.1, most)]
+def search_near(
+    scene: PreparedScene, part: PreparedModel, start: Pose, settings: Settings
+) -> tuple[Pose, float]:
+    """The best pose that ICP reaches from `start` or from poses scattered around it."""
+    random, count = np.random.default_rng(settings.seed), int(200 * settings.effort)
+    turns = Pose.from_quaternion(
+        np.c_[random.normal(0, 0.06, (count, 3)), np.ones(count)],
+        np.zeros((count, 3)),
+        order="xyzw",
+    )
+    R, center = turns.R @ start.R, part.model.mesh.center
+    shifts = random.normal(0, (0.06, 0.06, 0.15), (count, 3)) * part.diameter_mm
+    scattered = Pose(R, start.apply(center) + shifts - R @ center)
+    poses = refine(scene, part, Pose.stack([start, scattered]), "rough", threads=settings.threads)
+    poses, scores = _narrow(scene, part, poses, 1, settings)
+    best = refine(scene, part, poses[np.argsort(-scores, kind="stable")[:1]], "fine", threads=1)
+    return best[0], float(verify(scene, part, best, threads=1)[0])
+
+
+def _candidates(
+    scene: PreparedScene, query: Query, expected: float, earlier: Pose, settings: Settings
+) -> tuple[Pose, Floats]:
+    """Scored poses of one object: new ones, and the `earlier` ones that were not accepted."""
+    part, expected = query.part, int(min(expected, _MOST_EXPECTED_A_ROUND))
+    poses = propose(
+        scene,
+        part,
+        most=int((1400 + 100 * expected) * math.sqrt(settings.effort)),
+        region=query.region,
+        effort=settings.effort * max(expected / 20, 1),
+        seed=settings.seed,
+        threads=settings.threads,
+    )
+    poses = Pose.stack([refine(scene, part, poses, "rough", threads=settings.threads), earlier])
+    if query.region is not None:
+        poses = poses[support_within(scene, part, part.centered(poses), query.region) > 0.6]
+    return _narrow(scene, part, poses, expected, settings)
+
+
+def _narrow(
+    scene: PreparedScene, part: PreparedModel, poses: Pose, expected: int, settings: Settings
+) -> tuple[Pose, Floats]:
+    """From many roughly aligned poses to a few that are aligned and verified by rendering."""
+
+    def best(poses: Pose, most: int) -> Pose:
+        scores = verify(scene, part, poses, rough=True, threads=settings.threads)
+        most = math.ceil(most * math.sqrt(settings.effort))
+        return poses[best_distinct(part, part.centered(poses), scores, 0.1, most)]
+
+    poses = refine(scene, part, best(poses, 60 + 10 * expected), threads=settings.threads)
+    poses = best(poses, 10 + 4 * expected)
+    return poses, verify(scene, part, poses, threads=settings.threads)

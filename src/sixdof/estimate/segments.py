@@ -29,9 +29,15 @@ def find_patches(depth: Floats32, normals: Floats32, lens: Lens, noise: float) -
             step = max(abs(depth[row, col + 1] - z), abs(depth[row + 1, col] - z))
             across = normals[row, col - 2, 0] - normals[row, col + 2, 0]
             down = normals[row - 2, col, 1] - normals[row + 2, col, 1]
-            if step > z * (_STEEPEST_SLOPE / lens[0] + 3 * noise * z) or max(across, down) > _CREASE:
+            if (
+                step > z * (_STEEPEST_SLOPE / lens[0] + 3 * noise * z)
+                or max(across, down) > _CREASE
+            ):
                 continue
-            left, up = find_root(parents, labels[row, col - 1]), find_root(parents, labels[row - 1, col])
+            left, up = (
+                find_root(parents, labels[row, col - 1]),
+                find_root(parents, labels[row - 1, col]),
+            )
             if left and up:
                 parents[max(left, up)] = labels[row, col] = min(left, up)
             elif left or up:

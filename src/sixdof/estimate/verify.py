@@ -26,11 +26,15 @@ def verify(
 
     def work(level: Level, matrices: Floats32) -> Floats32:
         views = part.views if rough else part.views_of(matrices, samples)
-        return kinds.gather_evidence(level, views, not rough, part.extremes, part.size_mm, matrices, samples)
+        return kinds.gather_evidence(
+            level, views, not rough, part.extremes, part.size_mm, matrices, samples
+        )
 
     if not poses:
         return np.empty(0)
-    return _weigh(over_levels(work, scene, part, part.centered(poses), threads).T.astype(np.float64))
+    return _weigh(
+        over_levels(work, scene, part, part.centered(poses), threads).T.astype(np.float64)
+    )
 
 
 def _weigh(e: Floats) -> Floats:

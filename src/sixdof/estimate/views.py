@@ -37,8 +37,9 @@ POINT, NORMAL, COLOR = 0, 3, 6
 SIDE = 8
 """Stored views lie on a cube of SIDE x SIDE cells a face."""
 
+VIEW_COUNT = 6 * SIDE**2
 _CANVAS = 112
-_OUTLINE_SAMPLES = 64
+OUTLINE_SAMPLES = 64
 
 
 class Views(NamedTuple):
@@ -56,7 +57,11 @@ def stored_directions() -> Floats:
     """The direction of each stored view, in the order of `nearest_view`."""
     cells = (np.arange(SIDE) + 0.5) * (2 / SIDE) - 1
     faces = [
-        np.roll([sign, a, b], axis) for axis in range(3) for sign in (1, -1) for a in cells for b in cells
+        np.roll([sign, a, b], axis)
+        for axis in range(3)
+        for sign in (1, -1)
+        for a in cells
+        for b in cells
     ]
     return faces / np.linalg.norm(faces, axis=1, keepdims=True)
 
@@ -78,7 +83,7 @@ def sample_views(mesh: Mesh, palette: Bytes, eyes: Floats, samples: int) -> View
     """Render the centred `mesh` from each of `eyes`. `palette` is a grid of colours over its box."""
     views = Views(
         np.zeros((len(eyes), 12, samples), np.float32),
-        np.zeros((len(eyes), 6, _OUTLINE_SAMPLES), np.float32),
+        np.zeros((len(eyes), 6, OUTLINE_SAMPLES), np.float32),
         np.zeros(len(eyes), np.float32),
     )
     radius = float(np.sqrt((mesh.columns**2).sum(axis=0).max()))
@@ -136,7 +141,12 @@ def _sample_surface(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
         x, y = x - (x >= 1), y - (y >= 1)
         row, col = int(y * depth.shape[0]), int(x * depth.shape[1])
         if depth[row, col] > 0:
-            _put(out, POINT, found, transform(T_obj_cam, backproject(lens, col, row, depth[row, col])))
+            _put(
+                out,
+                POINT,
+                found,
+                transform(T_obj_cam, backproject(lens, col, row, depth[row, col])),
+            )
             _put(out, NORMAL, found, rotate(T_obj_cam, vector_at(normals, row, col)))
             found += 1
             if found == out.shape[1]:
@@ -149,7 +159,9 @@ def _sample_outline(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
     rim, count = np.empty(height * width, np.int64), 0
     for row in range(BORDER, height - BORDER):
         for col in range(BORDER, width - BORDER):
-            around = min(depth[row - 1, col], depth[row + 1, col], depth[row, col - 1], depth[row, col + 1])
+            around = min(
+                depth[row - 1, col], depth[row + 1, col], depth[row, col - 1], depth[row, col + 1]
+            )
             rim[count] = row * width + col
             count += (depth[row, col] > 0) & (around == 0)
     for k in range(out.shape[1]):

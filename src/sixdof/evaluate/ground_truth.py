@@ -78,7 +78,9 @@ class GroundTruth:
         self.notes += folder.notes()
         self.centers = centers_of(self.models, self.instance_ids[:, 2], self.matrices)
         focal_px = float(self.images[0].camera.K[0, 0])
-        check_dataset_units(folder.path, self.models, self.instance_ids[:, 2], self.centers, focal_px)
+        check_dataset_units(
+            folder.path, self.models, self.instance_ids[:, 2], self.centers, focal_px
+        )
 
     def _derive_fractions(
         self, dataset: Dataset, delta_mm: float, threads: int | None, progress: Progress | None
@@ -178,7 +180,9 @@ def _read_images(
                 cameras[K.tobytes()] = Camera(K, *size)
             scale = scene.depth_scale(im_id) if depth_path else 1.0
             camera = cameras[K.tobytes()]
-            image = TargetImage(scene_id, im_id, camera, depth_path, scale, annotations, counts[im_id], None)
+            image = TargetImage(
+                scene_id, im_id, camera, depth_path, scale, annotations, counts[im_id], None
+            )
             if image.needs_fractions() and scene.has("scene_gt_info.json"):
                 image.fractions = scene.visible_fractions(im_id, len(annotations.obj_ids))
             images.append(image)

@@ -48,7 +48,9 @@ def max_distances(
         model = truth.models[obj_ids[rows[0]]]
         E, G = est[pairs[rows, 0]], truth.matrices[pairs[rows, 1]]
         limit_px = margin * PIXELS[-1] * widths[images[rows]] / REFERENCE_WIDTH
-        mssd[rows] = surface_distances(model, E, G, limit_mm=margin * FRACTIONS[-1] * model.diameter_mm)
+        mssd[rows] = surface_distances(
+            model, E, G, limit_mm=margin * FRACTIONS[-1] * model.diameter_mm
+        )
         mspd[rows] = projection_distances(model, E, G, K[images[rows]], limit_px)
 
     jobs = []

@@ -50,7 +50,9 @@ class Scorer:
         self.dataset = as_dataset(dataset)
         self._delta_mm = _delta_mm(self.dataset, vsd_delta_mm)
         self._threads, self._progress = threads, progress
-        self._truth = GroundTruth(self.dataset, targets, image_size, self._delta_mm, threads, progress)
+        self._truth = GroundTruth(
+            self.dataset, targets, image_size, self._delta_mm, threads, progress
+        )
 
     def score(self, results: ResultsLike) -> Scores:
         """Average Recall of a results file, of `Results`, or of rows in memory."""
@@ -67,7 +69,9 @@ class Scorer:
         for complaint in complaints:
             warnings.warn(complaint, SixdofWarning, stacklevel=2)
 
-        shares = {name: hits.reshape(-1, hits.shape[-1]).mean(axis=0) for name, hits in found.items()}
+        shares = {
+            name: hits.reshape(-1, hits.shape[-1]).mean(axis=0) for name, hits in found.items()
+        }
         scene_ids, _, obj_ids, _ = truth.instance_ids.T
         return Scores(
             **vars(_recall(shares, slice(None))),
@@ -99,7 +103,9 @@ class Scorer:
 
         matrices = results.poses[rows].as_matrix()
         pairs = pair_up(groups[rows], truth.instance_groups)
-        check_result_units(results.source, matrices[pairs[:, 0], :3, 3], truth.matrices[pairs[:, 1], :3, 3])
+        check_result_units(
+            results.source, matrices[pairs[:, 0], :3, 3], truth.matrices[pairs[:, 1], :3, 3]
+        )
         strays = int((groups < 0).sum())
         counts = EstimateCounts(len(results), len(rows), len(results) - len(rows) - strays, strays)
         return _Selection(matrices, est_ids, pairs, counts)
@@ -108,15 +114,21 @@ class Scorer:
         truth, est, pairs = self._truth, selection.matrices, selection.pairs
         vsd = None
         if truth.has_depth:
-            vsd = surface_discrepancies(truth, est, pairs, self._delta_mm, self._threads, self._progress)
+            vsd = surface_discrepancies(
+                truth, est, pairs, self._delta_mm, self._threads, self._progress
+            )
         mssd, mspd = max_distances(truth, est, pairs, self._threads, exact=exact)
         scene_id, im_id, obj_id, gt_id = truth.instance_ids[pairs[:, 1]].T
-        return PairErrors(scene_id, im_id, obj_id, selection.est_ids[pairs[:, 0]], gt_id, mssd, mspd, vsd)
+        return PairErrors(
+            scene_id, im_id, obj_id, selection.est_ids[pairs[:, 0]], gt_id, mssd, mspd, vsd
+        )
 
     def _match(self, pairs: Ints, errors: PairErrors) -> dict[str, np.ndarray]:
         """For each error, whether each target (the last axis) is found at each threshold."""
         truth = self._truth
-        diameters = np.array([truth.models[i].diameter_mm for i in truth.instance_ids[:, 2].tolist()])
+        diameters = np.array(
+            [truth.models[i].diameter_mm for i in truth.instance_ids[:, 2].tolist()]
+        )
         widths = np.array([image.camera.width for image in truth.images])
         widths = widths[truth.group_images[truth.instance_groups]]
 

@@ -9,7 +9,9 @@ from sixdof.formats.layout import choose_split, listing, split_folders
 from sixdof.formats.results_csv import parse_results_name
 
 
-def datasets_for(files: Sequence[Path], folders: Sequence[Path], split: str | None) -> list[Dataset]:
+def datasets_for(
+    files: Sequence[Path], folders: Sequence[Path], split: str | None
+) -> list[Dataset]:
     """A data set for each file; files for the same split of the same folder share the object.
 
     One data set serves all files, whatever their names. With several, or with a folder that holds
@@ -25,7 +27,9 @@ def datasets_for(files: Sequence[Path], folders: Sequence[Path], split: str | No
     elif len(files) == len(folders) and roots == list(folders):
         chosen = roots
     else:
-        file = next((f for f, (n, _) in zip(files, names, strict=True) if n not in by_name), files[0])
+        file = next(
+            (f for f, (n, _) in zip(files, names, strict=True) if n not in by_name), files[0]
+        )
         raise SixdofError(
             f"{file}: cannot tell which of {', '.join(by_name)} this is for; "
             "name it METHOD_DATASET-test.csv, or give one --dataset for each file"

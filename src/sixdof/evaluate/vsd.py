@@ -71,7 +71,9 @@ def _discrepancies(
             for pose in (est, gt):
                 if facts[pose, 2] < 0:
                     patch, left, top = rasterize(columns, faces, K, matrices[pose], window)
-                    facts[pose, 2] = mark_visibility(patch, left, top, depth, depth_scale, K, delta_mm)
+                    facts[pose, 2] = mark_visibility(
+                        patch, left, top, depth, depth_scale, K, delta_mm
+                    )
                     patches[pose], facts[pose, 0], facts[pose, 1] = patch, left, top
             _compare(patches[est], facts[est], patches[gt], facts[gt], diameter, taus, errors[pair])
         for pose in (est, gt):

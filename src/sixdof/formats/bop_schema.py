@@ -102,5 +102,8 @@ class ModelEntry(Struct, omit_defaults=True):
         moves = [flat("a discrete symmetry", move, 16) for move in self.symmetries_discrete]
         return Symmetries(
             np.reshape(moves, (-1, 4, 4)),
-            [(flat("axis", a.axis, 3), flat("offset", a.offset, 3)) for a in self.symmetries_continuous],
+            [
+                (flat("axis", a.axis, 3), flat("offset", a.offset, 3))
+                for a in self.symmetries_continuous
+            ],
         )

@@ -53,12 +53,13 @@ class Dataset:
         missing = self.root / (folders[0].name if folders else "models") / "obj_NNNNNN.ply"
         raise SixdofError(f"{missing}: the data set's meshes are missing")
 
-    def targets_path(self, given: StrPath | None = None) -> Path | None:
+    def targets_path(self, given: StrPath | None = None, *, detection: bool = False) -> Path | None:
         """The `given` targets file (a path, or a name in the data set), else the split's own."""
         if given is not None:
             return Path(given) if Path(given).exists() else self.root / given
         kind = self.split.lower().partition("_")[0]
         names = [f"{kind}_targets_bop19.json", f"{kind}_targets_bop24.json"]
+        names = names[::-1] if detection else names
         return next(filter(None, map(self._entries.get, names)), None)
 
     def __repr__(self) -> str:

@@ -1,7 +1,10 @@
 """Reading files within a size limit, and writing them whole or not at all."""
 
+import gzip
+import io
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +15,7 @@ from sixdof.errors import SixdofError, located
 StrPath: TypeAlias = str | os.PathLike[str]
 
 LARGEST_FILE_BYTES = 2**31
+_LARGEST_EXPANSION = 200
 
 
 def checked_path(path: StrPath) -> Path:
@@ -22,9 +26,24 @@ def checked_path(path: StrPath) -> Path:
 
 
 def read_bytes(path: StrPath) -> bytes:
-    if not (data := checked_path(path).read_bytes()):
+    """The file's content; unpacked if its name ends in `.gz`."""
+    data = checked_path(path).read_bytes()
+    if Path(path).suffix.lower() == ".gz":
+        data = _gunzip(data)
+    if not data:
         raise SixdofError("the file is empty")
     return data
+
+
+def _gunzip(data: bytes) -> bytes:
+    limit = min(_LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES)
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+    except (EOFError, zlib.error) as error:
+        raise SixdofError(f"the gzip data is damaged ({error})") from None
+    if len(unpacked) > limit:
+        raise SixdofError(f"the file unpacks to over {limit:,} bytes; unpack it first")
+    return unpacked
 
 
 def read_text(path: StrPath) -> str:
@@ -61,4 +80,6 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 def write_bytes(path: StrPath, data: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(data)
+        partial.write_bytes(
+            gzip.compress(data, mtime=0) if partial.suffix.lower() == ".gz" else data
+        )

@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sixdof.arrays import Bytes, Floats32
+from sixdof.arrays import Bools, Bytes, Floats32
 from sixdof.errors import SixdofError, located
 from sixdof.formats.files import StrPath, checked_path, read_bytes, replacing, write_bytes
 from sixdof.geometry.camera import check_image_size, clean_depth
@@ -33,13 +33,16 @@ def read_depth(path: StrPath, depth_scale: float = 1.0) -> Floats32:
 
 
 def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
-    """A depth image before scaling."""
+    """A depth image (PNG, TIFF or NumPy's .npy) before scaling."""
     with located(path):
         data = read_bytes(path)
         if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
             with _decoding():
                 check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
                 pixels = imagecodecs.png_decode(data)
+        elif data.startswith(np.lib.format.MAGIC_PREFIX):
+            with _decoding():
+                pixels = np.squeeze(np.load(path, mmap_mode="r", allow_pickle=False))
         else:
             with _opened(io.BytesIO(data)) as image:
                 pixels = np.array(image)
@@ -48,7 +51,11 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
                 f"the depth image has {pixels.shape[-1]} channels; "
                 "use the camera's one-channel, 16-bit or float image"
             )
-        return pixels if pixels.dtype == np.uint16 else clean_depth(pixels)
+        return (
+            np.asarray(pixels)
+            if pixels.dtype == np.uint16 and pixels.flags.carray
+            else clean_depth(pixels)
+        )
 
 
 def read_rgb(path: StrPath) -> Bytes:
@@ -58,6 +65,18 @@ def read_rgb(path: StrPath) -> Bytes:
             return np.array(image.convert("RGB"))
         grey = np.nan_to_num(np.array(image, np.float32)).clip(0, None)
         return np.dstack([(grey * (255 / max(grey.max(), 1))).astype(np.uint8)] * 3)
+
+
+def read_mask(path: StrPath) -> Bools:
+    """The pixels that are neither black nor transparent."""
+    with located(path), _opened(checked_path(path)) as image:
+        if len(image.getbands()) == 1:
+            pixels = np.array(image)
+        else:
+            rgba = np.array(image.convert("RGBA"))
+            pixels = rgba[..., :3].max(axis=2) * (rgba[..., 3] > 0)
+        # JPEG leaves faint pixels around a shape.
+        return pixels > (pixels.max() / 2 if image.format == "JPEG" else 0)
 
 
 def read_image_size(path: StrPath) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,10 @@ _LARGEST_GLB_IN_METRES = 4.0
 
 
 def read_mesh(path: StrPath, units: str | None = None) -> Mesh:
-    """Read a PLY, OBJ, STL or GLB file whose lengths are in `units` (mm, cm, in or m).
+    """Read a PLY, OBJ, STL, GLB or STEP file whose lengths are in `units` (mm, cm, in or m).
 
-    The default is millimetres, and metres for a GLB file that is under 4 units across.
+    The default is millimetres, and metres for a GLB file that is under 4 units across. A STEP
+    file states its own unit.
     """
     suffix = Path(path).suffix.lower()
     with located(path):
@@ -31,7 +33,7 @@ def read_mesh(path: StrPath, units: str | None = None) -> Mesh:
     if units is None:
         small = np.ptp(mesh.bounds, axis=0).max() < _LARGEST_GLB_IN_METRES
         units = "m" if suffix == ".glb" and small else "mm"
-    factor = millimetres_per(units)
+    factor = 1 if MESH_PARSERS[suffix] is _parse_step else millimetres_per(units)
     return mesh if factor == 1 else Mesh(mesh.vertices * factor, mesh.faces, mesh.colors)
 
 
@@ -65,9 +67,20 @@ def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:
     return Mesh(vertices, faces, colors)
 
 
+def _parse_step(data: bytes) -> Mesh:
+    if not find_spec("cascadio"):
+        raise SixdofError("reading STEP needs the extra 'step': pip install cascadio")
+    if b"END-ISO-10303-21" not in data[-4096:]:
+        raise SixdofError("this is no complete STEP file; is it cut short?")
+    in_metres = _parse_with_trimesh("step", data)
+    return Mesh(in_metres.vertices * 1000, in_metres.faces)
+
+
 MESH_PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".ply": parse_ply,
     ".obj": parse_obj,
     ".stl": partial(_parse_with_trimesh, "stl"),
     ".glb": partial(_parse_with_trimesh, "glb"),
+    ".step": _parse_step,
+    ".stp": _parse_step,
 }

@@ -1,5 +1,6 @@
 """A folder of `obj_NNNNNN` meshes with its `models_info.json`."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -31,7 +32,9 @@ class ModelFolder:
         self.info_path = next(filter(None, found), None)
         self._info = read_json_by_id(self.info_path) if self.info_path else None
 
-    def load(self, obj_ids: Iterable[int] | None = None, units: str | None = None) -> dict[int, Model]:
+    def load(
+        self, obj_ids: Iterable[int] | None = None, units: str | None = None
+    ) -> dict[int, Model]:
         """The given objects, or all. `units` is that of the meshes; the info is in millimetres."""
         return {i: self._load(i, units) for i in (self.files if obj_ids is None else obj_ids)}
 
@@ -50,7 +53,13 @@ class ModelFolder:
         if obj_id not in self.files:
             missing = self.path / f"obj_{obj_id:06d}.ply"
             raise SixdofError(f"{missing}: the mesh of object {obj_id} is missing")
-        mesh = read_mesh(self.files[obj_id], units)
+        return self.model_from(self.files[obj_id], obj_id, units)
+
+    def describes(self, obj_id: int) -> bool:
+        return obj_id in (self._info or ())
+
+    def model_from(self, path: Path, obj_id: int, units: str | None) -> Model:
+        mesh = read_mesh(path, units)
         if self._info is None:
             return Model(mesh)
         with located(f"{self.info_path} object {obj_id}"):
@@ -58,8 +67,24 @@ class ModelFolder:
                 raise SixdofError("no entry; add one with the object's diameter and symmetries")
             entry = decode(self._info[obj_id], ModelEntry)
             model = Model(mesh, entry.symmetries(), entry.diameter)
-            _check_diameter(mesh, model.diameter_mm, self.files[obj_id])
+            _check_diameter(mesh, model.diameter_mm, path)
             return model
+
+
+def id_in_name(path: StrPath) -> int | None:
+    """The object id in a name like `obj_000005.ply`."""
+    match = re.fullmatch(r"obj_([0-9]{1,18})", Path(path).stem.lower())
+    return int(match[1]) if match else None
+
+
+def read_model(path: StrPath, units: str | None = None) -> Model:
+    """Read a mesh. One named `obj_NNNNNN` takes its symmetries from a `models_info.json` beside it."""
+    obj_id = id_in_name(path)
+    if obj_id is not None and Path(path).is_file():
+        folder = ModelFolder(Path(path).parent)
+        if folder.describes(obj_id):
+            return folder.model_from(Path(path), obj_id, units)
+    return Model(read_mesh(path, units))
 
 
 def write_models(folder: Path, models: Mapping[int, Model]) -> None:

@@ -31,7 +31,9 @@ _TYPES = {
     for name in names.split()
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply\b(.*?)[\r\n]\s*?end_header[ \t]*(?:\r?\n|\r)", re.S | re.I)
+_HEADER = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*ply\b(.*?)[\r\n]\s*?end_header[ \t]*(?:\r?\n|\r)", re.S | re.I
+)
 _LONGEST_HEADER = 2**20
 
 
@@ -99,7 +101,9 @@ def encode_ply(mesh: Mesh) -> bytes:
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
-    return "\n".join(header).encode() + np.rec.fromarrays(values, layout).tobytes() + faces.tobytes()
+    return (
+        "\n".join(header).encode() + np.rec.fromarrays(values, layout).tobytes() + faces.tobytes()
+    )
 
 
 def _parse_header(text: str) -> tuple[str, list[_Element]]:

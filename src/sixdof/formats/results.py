@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     im_id: int
     obj_id: int
     score: float
-    pose: PoseLike
+    pose: Pose
     time: float = -1.0
 
 
@@ -68,10 +68,14 @@ class Results:
         batch = Pose.stack([as_pose(poses)])
         table = np.empty((len(batch), len(_NAMES)))
         table[:, 4:13], table[:, 13:16] = batch.R.reshape(-1, 9), batch.t
-        for column, values in zip((0, 1, 2, 3, 16), (scene_id, im_id, obj_id, score, time), strict=True):
+        for column, values in zip(
+            (0, 1, 2, 3, 16), (scene_id, im_id, obj_id, score, time), strict=True
+        ):
             checked = numbers(_NAMES[column], values, (), batch=True)
             if checked.shape not in ((), (len(batch),)):
-                raise SixdofError(f"{_NAMES[column]} has {len(checked)} values for {len(batch)} poses")
+                raise SixdofError(
+                    f"{_NAMES[column]} has {len(checked)} values for {len(batch)} poses"
+                )
             table[:, column] = checked
         return cls(table)
 
@@ -103,7 +107,9 @@ class Results:
 
     def place(self, row: int) -> str:
         """Where a row came from, for messages."""
-        return f"{self.source} " + (f"row {row}" if self.lines is None else f"line {self.lines[row]}")
+        return f"{self.source} " + (
+            f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        )
 
     def __len__(self) -> int:
         return len(self.table)

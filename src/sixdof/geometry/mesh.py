@@ -31,7 +31,9 @@ class Mesh:
             raise SixdofError("the mesh has no faces; export a surface, not a point cloud")
         points = numbers("vertices", vertices, (3,), batch=True).reshape(-1, 3)
         if corners.shape[1:] != (3,) or corners.dtype.kind not in "iu":
-            raise SixdofError(f"faces are {corners.dtype} {corners.shape}, expected (M, 3) integers")
+            raise SixdofError(
+                f"faces are {corners.dtype} {corners.shape}, expected (M, 3) integers"
+            )
         if corners.min() < 0 or corners.max() >= len(points):
             face = np.flatnonzero(((corners < 0) | (corners >= len(points))).any(axis=1))[0]
             raise SixdofError(

@@ -5,7 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from sixdof.arrays import Floats32, Ints
+from sixdof.arrays import Floats, Floats32, Ints
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose, PoseLike, as_pose
@@ -61,3 +61,13 @@ def render_scene(meshes: Sequence[Mesh], poses: Pose, camera: Camera) -> tuple[F
 def for_opencv_pixels(camera: Camera) -> Camera:
     """The camera to render with so that pixel (col, row) shows (col, row), as in a real image."""
     return Camera(camera.K + np.outer((0.5, 0.5, 0), (0, 0, 1)), camera.width, camera.height)
+
+
+def shading(depth_mm: Floats32, camera: Camera) -> Floats:
+    """Brightness under a lamp at the camera: from 0.35 at grazing angles to 1 head-on."""
+    points = camera.backproject(depth_mm)
+    if min(depth_mm.shape) < 2:
+        return np.ones(depth_mm.shape)
+    normals = np.cross(*np.gradient(points, axis=(0, 1)))
+    lengths = np.linalg.norm(normals, axis=2) * np.linalg.norm(points, axis=2)
+    return 0.35 + 0.65 * np.abs((normals * points).sum(axis=2)) / np.maximum(lengths, 1e-30)

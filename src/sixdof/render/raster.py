@@ -133,14 +133,7 @@ def _first_sample(position: float, low: int, high: int) -> int:
 
 
 @helper
-def _draw(
-    screen: Floats,
-    keys: Ints,
-    faces: Ints,
-    left: int,
-    top: int,
-    image: Floats32
-) -> None:
+def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: Floats32) -> None:
     """Keep the largest 1/z of each pixel."""
     height, width = image.shape
     pixels = image.reshape(height * width)
@@ -156,7 +149,11 @@ def _draw(
         items = kept = 0
         while face < len(faces) and items < _BATCH:
             f, slot = uint64(face), uint64(kept)
-            a, b, c = keys[uint32(faces[f, 0])], keys[uint32(faces[f, 1])], keys[uint32(faces[f, 2])]
+            a, b, c = (
+                keys[uint32(faces[f, 0])],
+                keys[uint32(faces[f, 1])],
+                keys[uint32(faces[f, 2])],
+            )
             upper, lower = min(a, b, c), max(a, b, c)
             triangles[slot, 0] = upper
             triangles[slot, 1] = a ^ b ^ c ^ upper ^ lower

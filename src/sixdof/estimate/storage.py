@@ -1,0 +1,107 @@
+"""Prepared models on disk: a NumPy archive of plain arrays, with a format version.
+
+The archive holds the whole source model beside what was derived from it. So a release that derives
+other tables can always open an older file, by preparing the model again.
+"""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sixdof.errors import SixdofError, located
+from sixdof.estimate.colors import PALETTE_CELLS
+from sixdof.estimate.pairs import SHAPES, PairTable
+from sixdof.estimate.part import STORED_SAMPLES, PreparedModel
+from sixdof.estimate.views import OUTLINE_SAMPLES, VIEW_COUNT, Views
+from sixdof.formats.files import LARGEST_FILE_BYTES, StrPath, replacing
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.model import Model
+from sixdof.geometry.symmetries import Symmetries
+
+FORMAT_VERSION = 1
+SUFFIX = ".npz"
+
+
+def save_prepared(path: StrPath, part: PreparedModel) -> None:
+    """Write a prepared model. `load_prepared` gives back one that finds identical poses."""
+    mesh, symmetries = part.model.mesh, part.model.symmetries
+    arrays: dict[str, Any] = {
+        "sixdof_prepared_model": FORMAT_VERSION,
+        "vertices": mesh.vertices,
+        "faces": mesh.faces,
+        **({} if mesh.colors is None else {"colors": mesh.colors}),
+        "diameter_mm": part.diameter_mm,
+        "symmetries_discrete": symmetries.discrete.as_matrix(),
+        "symmetries_continuous": np.reshape(symmetries.continuous, (-1, 2, 3)),
+        "light_vertices": part.mesh.vertices,
+        "light_faces": part.mesh.faces,
+        "palette": part.palette,
+        **part.views._asdict(),
+        **part.table._asdict(),
+    }
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load_prepared(path: StrPath) -> PreparedModel:
+    """Read a prepared model. Nothing in the file can run code, and every index is checked."""
+    with located(path):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > LARGEST_FILE_BYTES:
+                    raise SixdofError(f"the archive holds over {LARGEST_FILE_BYTES:,} bytes")
+            with np.load(path, allow_pickle=False) as arrays:
+                return _assemble(arrays)
+        except SixdofError:
+            raise
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            KeyError,
+            ValueError,
+            TypeError,
+            EOFError,
+            MemoryError,
+        ) as error:
+            raise SixdofError(f"this is no prepared model, or a damaged one ({error})") from None
+
+
+def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
+    if (version := int(arrays["sixdof_prepared_model"])) != FORMAT_VERSION:
+        raise SixdofError(f"the format version is {version}; upgrade sixdof to open it")
+
+    def checked(name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+        array = arrays[name]
+        fits = all(wanted in (None, size) for size, wanted in zip(array.shape, shape, strict=True))
+        if not (fits and array.dtype == dtype and np.isfinite(array).all()):
+            raise ValueError(f"{name} is {array.dtype} {array.shape}")
+        return np.ascontiguousarray(array)
+
+    axes = [(axis, at) for axis, at in arrays["symmetries_continuous"]]
+    model = Model(
+        Mesh(arrays["vertices"], arrays["faces"], arrays.get("colors")),
+        Symmetries(arrays["symmetries_discrete"], axes),
+        float(arrays["diameter_mm"]),
+    )
+    cells = PALETTE_CELLS if arrays["palette"].size else 0
+    views = Views(
+        checked("surface", np.float32, VIEW_COUNT, 12, STORED_SAMPLES),
+        checked("outline", np.float32, VIEW_COUNT, 6, OUTLINE_SAMPLES),
+        checked("area", np.float32, VIEW_COUNT),
+    )
+    points, pairs, starts = table = PairTable(
+        checked("points", np.float32, 6, None),
+        checked("pairs", np.uint16, None, 2),
+        checked("starts", np.int32, SHAPES + 1),
+    )
+    ordered = starts[0] == 0 and starts[-1] == len(pairs) and (starts[1:] >= starts[:-1]).all()
+    if not ordered or pairs.max() >= points.shape[1]:
+        raise ValueError("the pair table is inconsistent")
+    light = Mesh(arrays["light_vertices"], arrays["light_faces"])
+    return PreparedModel(
+        model, light, checked("palette", np.uint8, cells, cells, cells, 6), views, table
+    )

@@ -1,0 +1,73 @@
+"""The camera file of a single frame."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from sixdof.arrays import Floats
+from sixdof.errors import SixdofError, located
+from sixdof.formats.bop_schema import CameraEntry
+from sixdof.formats.files import StrPath, read_text
+from sixdof.formats.json_files import decode
+from sixdof.geometry.camera import Camera, intrinsic_matrix
+from sixdof.geometry.pose import Pose
+
+
+class CameraFile(NamedTuple):
+    camera: Camera | Floats
+    """Just the 3x3 matrix if the file gives no image size."""
+    depth_scale: float
+    """1 if the file gives none."""
+
+
+def read_camera(path: StrPath, image: StrPath | None = None) -> CameraFile:
+    """Read BOP's `camera.json`, an entry of `scene_camera.json`, or a 3x3 matrix as text.
+
+    From a whole `scene_camera.json`, take the entry whose id is the name of the `image` file.
+    """
+    with located(path):
+        text = read_text(path)
+        if "{" not in text:
+            return CameraFile(intrinsic_matrix(_numbers(text, [9]).reshape(3, 3)), 1.0)
+        entries = decode(text, dict[str, msgspec.Raw])
+        source: str | msgspec.Raw = text
+        if entries and all(key.isdecimal() for key in entries):
+            name = Path(image or "").stem.lstrip("0")
+            own = [
+                raw for key, raw in entries.items() if len(entries) == 1 or key.lstrip("0") == name
+            ]
+            if not own or (len(entries) > 1 and not image):
+                raise SixdofError(
+                    "this holds several images' cameras; keep only this image's entry"
+                )
+            source = own[0]
+        entry = decode(source, CameraEntry)
+        K = entry.matrix()
+        camera = Camera(K, entry.width, entry.height) if entry.width and entry.height else K
+        return CameraFile(camera, entry.depth_scale or 1.0)
+
+
+def read_pose(path: StrPath) -> Pose:
+    """Read a 4x4 or 3x4 matrix as text."""
+    with located(path):
+        return Pose.from_matrix(_numbers(read_text(path), [16, 12]).reshape(-1, 4))
+
+
+def _numbers(text: str, counts: list[int]) -> Floats:
+    """The numbers of a matrix as NumPy, Python or a spreadsheet prints it, below any title."""
+    rows = [re.split(r"[\s,;|\[\]\"]+", line.partition("#")[0]) for line in text.splitlines()]
+    values: list[float] = []
+    for number, row in enumerate(rows, 1):
+        try:
+            values += [float(word) for word in row if word]
+        except ValueError as error:
+            if values:
+                raise SixdofError(f"line {number}: {error}") from None
+    if len(values) not in counts:
+        raise SixdofError(
+            f"{len(values)} numbers, expected the {counts[0]} of a matrix, with decimal points"
+        )
+    return np.array(values)

@@ -1,0 +1,66 @@
+"""Poses drawn on their frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sixdof.arrays import Bytes, Floats32
+from sixdof.errors import SixdofError
+from sixdof.formats.scene import Frame
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.pose import Pose
+from sixdof.render.depth import for_opencv_pixels, render_scene, shading
+
+# Okabe and Ito's colours, which stay distinct to colour-blind eyes.
+_COLORS = np.array(
+    [
+        (230, 159, 0),
+        (86, 180, 233),
+        (0, 158, 115),
+        (240, 228, 66),
+        (204, 121, 167),
+        (213, 94, 0),
+        (0, 114, 178),
+    ]
+)
+
+
+def draw_overlay(
+    frame: Frame, meshes: Sequence[Mesh], poses: Sequence[Pose], labels: Sequence[str] = ()
+) -> Bytes:
+    """The frame's picture (or its depth) with each posed mesh shaded, outlined and labelled."""
+    if frame.rgb is not None and frame.rgb.shape != (*frame.depth_mm.shape, 3):
+        raise SixdofError(
+            f"the picture has shape {frame.rgb.shape}, but the depth {frame.depth_mm.shape}"
+        )
+    depth, owners = render_scene(meshes, Pose.stack(poses), for_opencv_pixels(frame.camera))
+    picture = (_depth_picture(frame.depth_mm) if frame.rgb is None else frame.rgb).astype(
+        np.float64
+    )
+    kinds = list(dict.fromkeys(meshes))
+    palette = _COLORS[[kinds.index(mesh) % len(_COLORS) for mesh in meshes] + [0]]
+    shown = owners >= 0
+    lit = palette[owners] * shading(depth, frame.camera)[..., None]
+    picture[shown] = 0.4 * picture[shown] + 0.6 * lit[shown]
+    padded = np.pad(owners, 1, mode="edge")
+    neighbours = [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+    outline = shown & (np.array(neighbours) != owners).any(axis=0)
+    picture[outline] = palette[owners[outline]]
+
+    image = Image.fromarray(picture.astype(np.uint8))
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(frame.camera.width // 50, 10))
+    rows, cols = np.nonzero(outline)
+    for index, label in enumerate(labels):
+        own = owners[rows, cols] == index
+        if own.any():
+            place = float(cols[own].mean()), max(int(rows[own].min()) - 2, 14)
+            pen.text(place, label, "white", font, anchor="mb", stroke_width=2, stroke_fill="black")
+    return np.array(image)
+
+
+def _depth_picture(depth_mm: Floats32) -> Bytes:
+    measured = depth_mm > 0
+    near, far = np.quantile(depth_mm[measured], (0.02, 0.98)) if measured.any() else (0, 1)
+    grey = np.interp(depth_mm, (near, far + 1e-3), (230, 50)) * measured
+    return np.dstack([grey.astype(np.uint8)] * 3)
