@@ -44,7 +44,9 @@ def compare(root: Path, kinds: dict[str, type], slow_images: int) -> None:
                 rows[name] += [sixdof.Estimate(scene_id, im_id, *one) for one in found]
     for name in kinds:
         with tempfile.TemporaryDirectory() as folder:
-            own = {s: {i: targets[s][i] for t, i in chosen[name] if t == s} for s, _ in chosen[name]}
+            own = {
+                s: {i: targets[s][i] for t, i in chosen[name] if t == s} for s, _ in chosen[name]
+            }
             write_targets(Path(folder, "targets.json"), own)
             scores = sixdof.Scorer(dataset, targets=Path(folder, "targets.json")).score(rows[name])
         seconds = np.mean(times[name])
@@ -66,7 +68,9 @@ def main() -> None:
         import registration_peers
 
         kinds |= {name: getattr(registration_peers, name) for name in options.peers}
-    print("| Data | Method | Images | AR | AR_VSD | s per image | Times ours |\n" + "|---" * 7 + "|")
+    print(
+        "| Data | Method | Images | AR | AR_VSD | s per image | Times ours |\n" + "|---" * 7 + "|"
+    )
     for root in options.datasets:
         compare(root, kinds, options.peer_images)
 

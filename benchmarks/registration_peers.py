@@ -51,7 +51,9 @@ class Peer:
             for matrix in self.propose(cloud, diameter, prepared, scene, count + 2):
                 for reach in (0.08, 0.03):
                     method = registration.TransformationEstimationPointToPlane()
-                    fit = registration.registration_icp(cloud, scene, reach * diameter, matrix, method)
+                    fit = registration.registration_icp(
+                        cloud, scene, reach * diameter, matrix, method
+                    )
                     matrix = fit.transformation
                 fits.append((obj_id, fit.fitness, sixdof.Pose.from_matrix(matrix)))
             kept = []

@@ -1,4 +1,4 @@
-"""The whole loop on generated parts: make a data set, find the parts, score the poses, draw them."""
+"""The whole loop on generated parts: make a data set, find the parts, score and draw the poses."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,7 @@
 """How kernels are compiled and cached.
 
-`kernel` marks a function that Python calls; `helper` and `leaf` are for kernels to call. None checks
-indices, so each kernel sits behind a wrapper that checks its input.
+`kernel` marks a function that Python calls; `helper` and `leaf` are for kernels to call. None
+checks indices, so each kernel sits behind a wrapper that checks its input.
 """
 
 import hashlib
@@ -12,12 +12,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Casts for kernels. To a type checker, a kernel's numbers of any width are plain floats and ints.
+_cast: Any = np
+f32: Callable[[Any], float] = _cast.float32
+i32: Callable[[Any], int] = _cast.int32
+i64: Callable[[Any], int] = _cast.int64
+u32: Callable[[Any], int] = _cast.uint32
+u64: Callable[[Any], int] = _cast.uint64
 
 # No fast-math: watertight edges rely on equal expressions rounding equally.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -39,6 +48,11 @@ def helper(function: F) -> F:
 def leaf(function: F) -> F:
     """A `helper` that allocates nothing, and so is spared counting references to its arrays."""
     return njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
+def unordered_sum(function: F) -> F:
+    """A `leaf` that may add in any order, and so vectorises. One machine keeps to one order."""
+    return njit(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function)
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

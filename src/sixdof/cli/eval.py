@@ -60,7 +60,7 @@ def evaluate(
     size = _parse_size(image_size) if image_size else None
     tables = [read_results(path) for path in results]
     datasets = datasets_for(results, dataset, split)
-    done = {}
+    done: dict[int, Scores] = {}
     with progress_bar("Scoring") as progress:
         for one in dict.fromkeys(datasets):
             scorer = Scorer(
@@ -131,13 +131,10 @@ def _row(label: object, recall: "Recall") -> list[object]:
 
 
 def _official_paths(results: list[Path], eval_path: Path) -> list[Path]:
-    from sixdof.formats.files import check_writable
+    from sixdof.formats.files import check_outputs
 
     paths = [eval_path / path.stem / "scores_bop19.json" for path in results]
-    if len(set(paths)) < len(paths):
-        raise SixdofError(f"{eval_path}: two results files share a name, so one would be lost")
-    for path in paths:
-        check_writable(path)
+    check_outputs(paths)
     return paths
 
 

@@ -10,7 +10,7 @@ from sixdof.arrays import Floats, Floats32
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
-from sixdof.jit import helper, kernel
+from sixdof.jit import f32, helper, kernel
 from sixdof.render.depth import render_patch, render_scene
 
 DELTA_MM = 15.0
@@ -56,7 +56,7 @@ def visible_fractions(
 def _count_visible(
     patch: Floats32, left: int, top: int, depth_mm: Floats32, K: Floats, delta_mm: float
 ) -> int:
-    return mark_visibility(patch, left, top, depth_mm, np.float32(1), K, delta_mm)
+    return mark_visibility(patch, left, top, depth_mm, f32(1), K, delta_mm)
 
 
 @helper
@@ -65,7 +65,7 @@ def mark_visibility(
     left: int,
     top: int,
     depth: NDArray[Any],
-    depth_scale: np.float32,
+    depth_scale: float,
     K: Floats,
     delta_mm: float,
 ) -> int:
@@ -83,8 +83,8 @@ def mark_visibility(
         rendered_row, measured_row = patch[row], depth[top + row, left:]
         for col in range(width):
             stretch = np.sqrt(across[col] + down)
-            rendered = np.float32(rendered_row[col] * stretch)
-            measured = np.float32(np.float32(measured_row[col]) * depth_scale * stretch)
+            rendered = f32(rendered_row[col] * stretch)
+            measured = f32(f32(measured_row[col]) * depth_scale * stretch)
             seen = (rendered > 0) & ((rendered - measured <= delta_mm) | (measured == 0))
             rendered_row[col] = rendered if seen else -rendered
             visible += seen

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sixdof.arrays import Floats32, Ints
+from sixdof.arrays import Floats, Floats32, Ints
 from sixdof.estimate.part import PreparedModel
+from sixdof.estimate.pinhole import vector_at
 from sixdof.estimate.scene import Level, PreparedScene
-from sixdof.geometry.tuples import dot, rows_of, subtract, transform
-from sixdof.jit import kernel
+from sixdof.geometry.tuples import Matrix, dot, rows_of, subtract, transform
+from sixdof.jit import kernel, leaf
 from sixdof.parallel import run_jobs, thread_count
 
 
@@ -34,7 +35,7 @@ def over_levels(
 
 
 def best_distinct(
-    part: PreparedModel, poses: Floats32, scores: Floats32, radius: float, most: int
+    part: PreparedModel, poses: Floats32, scores: Floats | Floats32, radius: float, most: int
 ) -> Ints:
     """The best centred poses, without any that lie within `radius` diameters of a better one."""
     order = np.argsort(-scores, kind="stable")
@@ -44,25 +45,43 @@ def best_distinct(
 @kernel
 def _distinct(poses: Floats32, landmarks: Floats32, radius: float, most: int) -> Ints:
     kept, count = np.empty(most, np.int64), 0
+    # Kept poses are chained by the strip of x that they lie in, so only three strips are compared.
+    strips, latest = 1024, np.empty(1024, np.int64)
+    earlier = np.empty(most, np.int64)
+    for strip in range(strips):
+        latest[strip] = -1
     for index in range(len(poses)):
         T, is_new = rows_of(poses[index]), True
-        for k in range(count):
-            other = rows_of(poses[kept[k]])
-            if abs(other[0][3] - T[0][3]) > 2 * radius or abs(other[1][3] - T[1][3]) > 2 * radius:
-                continue
-            for copy in range(len(landmarks)):
-                farthest = 0.0
-                for n in range(3):
-                    own = transform(T, (landmarks[0, n, 0], landmarks[0, n, 1], landmarks[0, n, 2]))
-                    twin = landmarks[copy, n, 0], landmarks[copy, n, 1], landmarks[copy, n, 2]
-                    gap = subtract(own, transform(other, twin))
-                    farthest = max(farthest, dot(gap, gap))
-                is_new &= farthest > radius**2
-            if not is_new:
-                break
+        strip = int(np.floor(T[0][3] / radius))
+        for near in range(strip - 1, strip + 2):
+            k = latest[near % strips]
+            while k >= 0 and is_new:
+                other = rows_of(poses[kept[k]])
+                is_new = abs(other[1][3] - T[1][3]) > radius or _differ(T, other, landmarks, radius)
+                k = earlier[k]
         if is_new:
-            kept[count] = index
+            kept[count], earlier[count], latest[strip % strips] = (
+                index,
+                latest[strip % strips],
+                count,
+            )
             count += 1
             if count == most:
                 break
     return kept[:count]
+
+
+@leaf
+def _differ(A: Matrix, B: Matrix, landmarks: Floats32, radius: float) -> bool:
+    """Whether, under every symmetry, some landmark is over `radius` apart."""
+    for copy in range(len(landmarks)):
+        farthest = 0.0
+        for n in range(3):
+            gap = subtract(
+                transform(A, vector_at(landmarks, 0, n)),
+                transform(B, vector_at(landmarks, copy, n)),
+            )
+            farthest = max(farthest, dot(gap, gap))
+        if farthest <= radius**2:
+            return False
+    return True

@@ -6,7 +6,7 @@ from sixdof.arrays import Bytes, Floats, Floats32, Ints
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
 from sixdof.geometry.tuples import Point, cross, dot
-from sixdof.jit import kernel, leaf
+from sixdof.jit import f32, kernel, leaf
 
 PALETTE_CELLS = 48
 COLOR_BINS = 16
@@ -49,15 +49,15 @@ def palette_cells(points: Floats | Floats32, radius: float) -> tuple[Ints, ...]:
 @leaf
 def color_mismatch(own: Point, seen: Point) -> float:
     """0 for colours that light can turn into each other, up to 1 for those that it cannot."""
-    dark = np.float32(30)  # In the dark, hue and brightness are noise.
-    a = np.float32(own[0]), np.float32(own[1]), np.float32(own[2])
-    b = np.float32(seen[0]), np.float32(seen[1]), np.float32(seen[2])
+    dark = f32(30)  # In the dark, hue and brightness are noise.
+    a = f32(own[0]), f32(own[1]), f32(own[2])
+    b = f32(seen[0]), f32(seen[1]), f32(seen[2])
     length_a, length_b = np.sqrt(dot(a, a)) + dark, np.sqrt(dot(b, b)) + dark
     across = cross(a, b)
-    hue = (np.sqrt(dot(across, across)) / (length_a * length_b) - np.float32(0.1)) * np.float32(5)
+    hue = (np.sqrt(dot(across, across)) / (length_a * length_b) - f32(0.1)) * f32(5)
     # Shadows darken more than highlights brighten.
-    light = max(length_a / length_b - np.float32(2.5), length_b / length_a - np.float32(2)) / 2
-    return min(max(hue, light, np.float32(0)), np.float32(1))
+    light = max(length_a / length_b - f32(2.5), length_b / length_a - f32(2)) / 2
+    return min(max(hue, light, f32(0)), f32(1))
 
 
 @kernel
@@ -68,7 +68,7 @@ def color_mismatches(colors: Floats32) -> Floats32:
     for r in range(COLOR_BINS):
         for g in range(COLOR_BINS):
             for b in range(COLOR_BINS):
-                seen, least = ((r + 0.5) * step, (g + 0.5) * step, (b + 0.5) * step), np.float32(1)
+                seen, least = ((r + 0.5) * step, (g + 0.5) * step, (b + 0.5) * step), f32(1)
                 for k in range(len(colors)):
                     least = min(
                         least, color_mismatch((colors[k, 0], colors[k, 1], colors[k, 2]), seen)

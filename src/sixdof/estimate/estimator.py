@@ -58,9 +58,10 @@ class Estimator:
         self._settings = Settings(float(effort), int(seed) % 2**18, threads)
         if isinstance(models, Mapping):
             given = dict(models)
+        elif isinstance(models, Sequence) and not isinstance(models, str):
+            given = dict(enumerate(models, 1))
         else:
-            several = isinstance(models, Sequence) and not isinstance(models, str)
-            given = dict(enumerate(models if several else [models], 1))  # type: ignore[arg-type]
+            given = {1: models}
         if not given:
             raise SixdofError("there is no model to look for")
         parts = run_jobs(lambda model: _prepared(model, mesh_units), list(given.values()), threads)
@@ -119,7 +120,7 @@ class Estimator:
         part, pose = self._part(obj_id), as_pose(start)
         if pose.shape or not pose.is_rigid():
             raise SixdofError("the starting pose must be one rigid pose")
-        if (z := pose.apply(part.model.mesh.center)[2]) < 0.1 * part.diameter_mm:
+        if (z := pose.apply(part.model.mesh.center)[2]) < 0.5 * part.diameter_mm:
             raise SixdofError(
                 f"the starting pose puts the object {z:.3g} mm in front of the camera; "
                 "if its translation is in metres, multiply it by 1000"

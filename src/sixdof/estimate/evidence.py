@@ -19,7 +19,7 @@ from sixdof.estimate.pinhole import (
 from sixdof.estimate.scene import Level
 from sixdof.estimate.views import COLOR, NORMAL, POINT, Views, nearest_view
 from sixdof.geometry.tuples import Matrix, add, dot, rotate, rows_of, scaled, subtract, transform
-from sixdof.jit import kernel, leaf
+from sixdof.jit import f32, kernel, leaf
 
 # The columns of the evidence. First, shares of the surface that the pose shows:
 NEAR = 0  # Measured about where the pose has it.
@@ -27,17 +27,17 @@ FIT = 1  # The same, weighted by how near it is and how well the normals agree.
 OFF_COLOR = 2  # Fitting, but of another colour.
 FREE = 3  # Seen through: the measured surface lies behind it.
 SUNK = 4  # Just under the measured surface, too near it to be hidden by another object.
-IN_PLANE = 13  # On a table or wall.
-MISSING = 5  # Without depth.
-COVERED_UP = 6  # Hidden by an accepted pose.
+IN_PLANE = 5  # On a table or wall.
+MISSING = 6  # Without depth.
+COVERED_UP = 7  # Hidden by an accepted pose.
 # Shares of its outline:
-EDGES = 7  # On a step in depth.
-CONTACTS = 8  # On a crease.
-LEAKS = 9  # Where the surface goes on.
+EDGES = 8  # On a step in depth.
+CONTACTS = 9  # On a crease.
+LEAKS = 10  # Where the surface goes on.
 # And of the whole pose:
-WHOLE = 10  # The share that it covers of the smooth patches under it.
-CUT = 11  # How deep a table or wall cuts into it, in sizes.
-GRAIN = 12  # The depth noise and half a pixel there, in sizes.
+WHOLE = 11  # The share that it covers of the smooth patches under it.
+CUT = 12  # How deep a table or wall cuts into it, in sizes.
+GRAIN = 13  # The depth noise and half a pixel there, in sizes.
 _KINDS = 14
 
 
@@ -54,7 +54,7 @@ def gather_evidence(
     """A row of evidence for each centred 3x4 pose. `extremes` are points of the convex hull."""
     out = np.zeros((len(poses), _KINDS), np.float32)
     hits, patches = np.zeros(len(level.patch_sizes), np.int32), np.zeros(samples, np.int32)
-    size = np.float32(size_mm)
+    size = f32(size_mm)
     for index in range(len(poses)):
         T = rows_of(poses[index])
         view = index if own_views else nearest_view(T)
@@ -72,8 +72,8 @@ def _weigh_surface(
     level: Level, surface: Floats32, T: Matrix, size: float, patches: Ints, out: Floats32
 ) -> None:
     """Also notes the patch under each sample that fits."""
-    tolerance = np.float32(0.015 * size + 2.5 * level.noise * T[2][3] ** 2)
-    share = np.float32(1 / len(patches))
+    tolerance = f32(0.015 * size + 2.5 * level.noise * T[2][3] ** 2)
+    share = f32(1 / len(patches))
     for k in range(len(patches)):
         patches[k] = 0
         point = transform(T, vector_in(surface, POINT, k))
@@ -83,7 +83,7 @@ def _weigh_surface(
         z = level.depth[row, col]
         gap = abs(z) - point[2]
         residual = abs(dot(subtract(backproject(level.lens, col, row, abs(z)), point), normal))
-        residual = max(residual, np.float32(0.35) * abs(gap)) / tolerance
+        residual = max(residual, f32(0.35) * abs(gap)) / tolerance
         if z == 0:
             out[MISSING] += share * in_image(level.depth, row, col)
         elif level.taken[row, col] and gap < 0 and residual >= 1:
@@ -101,9 +101,9 @@ def _weigh_surface(
         elif gap > 0 and residual >= 1:
             at_edge = False  # A sensor misplaces edges by a pixel or two.
             for du, dv in ((-2, 0), (2, 0), (0, -2), (0, 2)):
-                row, col = nearest_pixel(level.depth, u + np.float32(du), v + np.float32(dv))
+                row, col = nearest_pixel(level.depth, u + f32(du), v + f32(dv))
                 at_edge |= ZERO < level.depth[row, col] < point[2] + tolerance
-            out[FREE] += share * (np.float32(0.3) if at_edge else ONE)
+            out[FREE] += share * (f32(0.3) if at_edge else ONE)
         elif residual < 2.5:
             out[IN_PLANE if z < 0 and not level.taken[row, col] else SUNK] += share
 
@@ -113,11 +113,11 @@ def _weigh_outline(
     level: Level, outline: Floats32, T: Matrix, size: float, samples: int, out: Floats32
 ) -> None:
     rim = min(samples // 4, outline.shape[1])
-    slack = np.float32(0.02) * size + T[2][3] / level.lens[0]
+    slack = f32(0.02) * size + T[2][3] / level.lens[0]
     for k in range(rim):
         point = transform(T, vector_in(outline, POINT, k))
         outward = rotate(T, vector_in(outline, NORMAL, k))
-        kind, offset = probe_outline(level, point, outward, size, np.float32(0.04) * size)
+        kind, offset = probe_outline(level, point, outward, size, f32(0.04) * size)
         out[EDGES] += (kind == EDGE) / (1 + (offset / slack) ** 2) / rim
         out[CONTACTS] += ((kind == CREASE) | (kind == RIM)) / rim
         out[LEAKS] += (kind == CONTINUES) / rim
@@ -143,7 +143,7 @@ def _cut(level: Level, outline: Floats32, extremes: Floats32, T: Matrix, size: f
     """Against the largest of the main planes that are seen on and around the outline."""
     largest = 0
     for k in range(16):
-        outward = scaled(vector_in(outline, NORMAL, k), np.float32(0.15 * (k % 4)) * size)
+        outward = scaled(vector_in(outline, NORMAL, k), f32(0.15 * (k % 4)) * size)
         u, v = project(level.lens, transform(T, add(vector_in(outline, POINT, k), outward)))
         row, col = nearest_pixel(level.depth, u, v)
         if level.planes[level.plane_of[row, col], 4] > level.planes[largest, 4]:

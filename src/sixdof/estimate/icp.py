@@ -21,10 +21,11 @@ from sixdof.geometry.tuples import (
     subtract,
     transform,
 )
-from sixdof.jit import kernel, leaf
+from sixdof.jit import f32, kernel, leaf, unordered_sum
 
 _OUTLINE_WEIGHT = 0.3
 _DAMPING = 2e-3
+_LANES = 16  # Sums are padded to whole vectors.
 
 
 @kernel
@@ -42,14 +43,14 @@ def align(
     With `own_views` each pose has the view of its own index, else the nearest stored one.
     """
     out = poses.copy()
-    rows = np.empty((8, samples + views.outline.shape[2]), np.float32)
+    rows = np.empty((7, samples + views.outline.shape[2] + _LANES), np.float32)
     system = np.empty((6, 7))
-    size = np.float32(size_mm)
+    size = f32(size_mm)
     for index in range(len(out)):
         for reach in reaches:
             view = index if own_views else nearest_view(rows_of(out[index]))
             noise = level.noise * out[index, 2, 3] ** 2
-            limit = np.float32(reach * size + 2 * noise)
+            limit = f32(reach * size + 2 * noise)
             count = _constraints(
                 level,
                 views.surface[view],
@@ -88,19 +89,19 @@ def _constraints(
         row, col = nearest_pixel(level.depth, u, v)
         z = level.depth[row, col]
         residual = dot(subtract(backproject(level.lens, col, row, z), point), normal)
-        usable = (z > 0) & (abs(residual) < limit) & (abs(z - point[2]) < np.float32(2.5) * limit)
+        usable = (z > 0) & (abs(residual) < limit) & (abs(z - point[2]) < f32(2.5) * limit)
         usable &= dot(normal, vector_at(level.normals, row, col)) > 0.5
         weight = ONE - (residual / limit) ** 2
         _set_row(rows, count, scaled(subtract(point, center), ONE / size), normal, residual, weight)
         count += usable
     rim = min(samples // 4, outline.shape[1])
-    share = np.float32(np.sqrt(_OUTLINE_WEIGHT * samples / (4 * rim)))
+    share = f32(np.sqrt(_OUTLINE_WEIGHT * samples / (4 * rim)))
     for k in range(rim):
         point = transform(T, vector_in(outline, POINT, k))
         outward = rotate(T, vector_in(outline, NORMAL, k))
         kind, offset = probe_outline(level, point, outward, size, limit)
         if kind in (EDGE, RIM):
-            weight = share / np.sqrt(ONE + (np.float32(2) * offset / limit) ** 2)
+            weight = share / np.sqrt(ONE + (f32(2) * offset / limit) ** 2)
             _set_row(
                 rows, count, scaled(subtract(point, center), ONE / size), outward, offset, weight
             )
@@ -121,9 +122,13 @@ def _set_row(
 @leaf
 def _solve(rows: Floats32, count: int, system: Floats) -> None:
     """Leave the damped least-squares step in the last column of `system`."""
+    padded = -(-count // _LANES) * _LANES
+    for i in range(7):
+        for k in range(count, padded):
+            rows[i, k] = 0
     for i in range(6):
         for j in range(i, 7):
-            system[i, j] = _inner(rows[i], rows[j], count)
+            system[i, j] = _inner(rows[i], rows[j], padded)
             if j < 6:
                 system[j, i] = system[i, j]
     damping = _DAMPING * (system[3, 3] + system[4, 4] + system[5, 5]) + 1e-9
@@ -139,17 +144,12 @@ def _solve(rows: Floats32, count: int, system: Floats) -> None:
         system[i, 6] /= system[i, i]
 
 
-@leaf
+@unordered_sum
 def _inner(a: Floats32, b: Floats32, count: int) -> float:
-    """A dot product in four running sums, which the processor overlaps."""
-    s0 = s1 = s2 = s3 = np.float32(0)
-    for quad in range(count // 4):
-        k = 4 * quad
-        s0, s1 = s0 + a[k] * b[k], s1 + a[k + 1] * b[k + 1]
-        s2, s3 = s2 + a[k + 2] * b[k + 2], s3 + a[k + 3] * b[k + 3]
-    for k in range(count - count % 4, count):
-        s0 += a[k] * b[k]
-    return s0 + s1 + s2 + s3
+    total = f32(0)
+    for k in range(count):
+        total += a[k] * b[k]
+    return total
 
 
 @leaf

@@ -5,7 +5,7 @@ import numpy as np
 from sixdof.arrays import Floats32
 from sixdof.estimate.pinhole import ONE, ZERO, Lens
 from sixdof.geometry.tuples import unit
-from sixdof.jit import helper
+from sixdof.jit import f32, helper
 
 RADIUS = 2
 
@@ -27,19 +27,19 @@ def fit_normals(depth: Floats32, lens: Lens, noise: float) -> Floats32:
     inner = width - 2 * RADIUS
     line = np.empty((5, inner), np.float32)
     sums = np.empty((9, inner), np.float32)
-    slope, slack = np.float32(_STEEPEST_SLOPE * RADIUS / lens[0]), np.float32(3 * noise)
+    slope, slack = f32(_STEEPEST_SLOPE * RADIUS / lens[0]), f32(3 * noise)
     for row in range(RADIUS, height - RADIUS):
         for k in range(9):
             for col in range(inner):
                 sums[k, col] = 0
         centres = inverse[row, RADIUS:]
         for dv in range(-RADIUS, RADIUS + 1):
-            others, v = inverse[row + dv], np.float32(dv)
+            others, v = inverse[row + dv], f32(dv)
             for col in range(inner):
                 centre = centres[col]
                 n = su = suu = sw = suw = ZERO
                 for tap in range(2 * RADIUS + 1):
-                    w, u = others[col + tap] - centre, np.float32(tap - RADIUS)
+                    w, u = others[col + tap] - centre, f32(tap - RADIUS)
                     use = ONE if abs(w) < centre * slope + slack else ZERO
                     n, su, suu = n + use, su + use * u, suu + use * (u * u)
                     sw, suw = sw + use * w, suw + use * w * u
@@ -58,10 +58,10 @@ def fit_normals(depth: Floats32, lens: Lens, noise: float) -> Floats32:
                 uu, vv = sums[2, col] - n * u * u, sums[8, col] - n * v * v
                 uv = sums[6, col] - n * u * v
                 uw, vw = sums[4, col] - n * u * w, sums[7, col] - n * v * w
-                scale = ONE / (uu * vv - uv * uv + np.float32(1e-3))
+                scale = ONE / (uu * vv - uv * uv + f32(1e-3))
                 a, b = (uw * vv - vw * uv) * scale, (vw * uu - uw * uv) * scale
                 # The plane 1/z = a u + b v + c has the normal K' (a, b, c).
-                across, down = lens[2] - np.float32(col + RADIUS), lens[3] - np.float32(row)
+                across, down = lens[2] - f32(col + RADIUS), lens[3] - f32(row)
                 axial = centres[col] + a * across + b * down
                 x, y, z = unit((a * lens[0], a * lens[4] + b * lens[1], axial))
                 at = col + RADIUS

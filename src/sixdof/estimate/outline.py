@@ -1,11 +1,9 @@
 """What the depth image shows where a pose puts the object's outline."""
 
-import numpy as np
-
 from sixdof.estimate.pinhole import HALF, ZERO, in_image, nearest_pixel, project, vector_at
 from sixdof.estimate.scene import Level
 from sixdof.geometry.tuples import Point, dot, subtract, unit
-from sixdof.jit import leaf
+from sixdof.jit import f32, leaf
 
 UNSEEN, EDGE, RIM, CREASE, CONTINUES = range(5)
 """Nothing to tell; a step down; the table's start without a step; a crease; more surface."""
@@ -17,24 +15,24 @@ def probe_outline(
 ) -> tuple[int, float]:
     """Walk `reach` (mm) to either side of an outline point: what is there, and how far out (mm)."""
     depth, z = level.depth, point[2]
-    pixel_mm = max(z, np.float32(1e-3)) / level.lens[0]
-    steps = int(min(reach / pixel_mm, np.float32(12))) + 2
+    pixel_mm = max(z, f32(1e-3)) / level.lens[0]
+    steps = int(min(reach / pixel_mm, f32(12))) + 2
     u, v = project(level.lens, point)
     du, dv, _ = unit((outward[0], outward[1], ZERO))
-    noise = np.float32(level.noise) * z * z
-    band = np.float32(0.12) * size + 2 * noise
-    least_step = np.float32(2) * pixel_mm + np.float32(3) * noise
+    noise = f32(level.noise) * z * z
+    band = f32(0.12) * size + 2 * noise
+    least_step = f32(2) * pixel_mm + f32(3) * noise
 
     best, where, kind = ZERO, ZERO, EDGE
     last, last_k = ZERO, 0
     for k in range(-steps, steps + 1):
-        row, col = nearest_pixel(depth, u + np.float32(k) * du, v + np.float32(k) * dv)
+        row, col = nearest_pixel(depth, u + f32(k) * du, v + f32(k) * dv)
         here = depth[row, col]
         on_object = last > 0 and abs(last - z) < band
         if here == 0:
             inside = in_image(depth, row, col)
             if on_object and inside and k == steps and k - last_k > 1 and best == 0:
-                best, where = least_step, np.float32(last_k + 1)  # The sensor's shadow.
+                best, where = least_step, f32(last_k + 1)  # The sensor's shadow.
             continue
         if on_object:
             step = abs(here) - last
@@ -42,15 +40,15 @@ def probe_outline(
             if here < 0 and step > -least_step:
                 step = max(step, ZERO) + least_step
             if step >= least_step:
-                middle = np.float32(last_k) + min(np.float32(k - last_k) * HALF, np.float32(1))
-                strength = min(step, band) / (np.float32(1) + abs(middle) / np.float32(steps))
+                middle = f32(last_k) + min(f32(k - last_k) * HALF, f32(1))
+                strength = min(step, band) / (f32(1) + abs(middle) / f32(steps))
                 if strength > best:
                     best, where, kind = strength, middle, EDGE if is_step else RIM
         last, last_k = here, k
     if best > 0:
         return kind, where * pixel_mm
 
-    gap = np.float32(min(steps, 3))
+    gap = f32(min(steps, 3))
     inner = nearest_pixel(depth, u - gap * du, v - gap * dv)
     outer = nearest_pixel(depth, u + gap * du, v + gap * dv)
     z_inner, z_outer = depth[inner[0], inner[1]], abs(depth[outer[0], outer[1]])

@@ -20,7 +20,7 @@ from sixdof.geometry.tuples import (
     subtract,
     unit,
 )
-from sixdof.jit import kernel, leaf
+from sixdof.jit import f32, kernel, leaf
 
 SHORTEST, LONGEST = 0.12, 0.8
 """The lengths of the pairs in use, in diameters."""
@@ -81,7 +81,7 @@ def build_pair_table(views: Views, diameter: float, symmetries: Pose) -> PairTab
     pairs = np.argwhere((seen @ seen.T >= 2) & is_first[:, None]).astype(np.uint16)
     pairs = pairs[np.random.default_rng(0).permutation(len(pairs))]
     table = np.ascontiguousarray(points, np.float32)
-    shapes = _shapes(table, pairs, np.float32(diameter))
+    shapes = _shapes(table, pairs, f32(diameter))
     order = np.argsort(shapes, kind="stable")[(shapes < 0).sum() :]
     starts = np.searchsorted(shapes[order], np.arange(SHAPES + 1)).astype(np.int32)
     return PairTable(table, pairs[order], starts)
@@ -115,12 +115,12 @@ def pair_shape(p: Point, m: Point, q: Point, n: Point, diameter: float) -> int:
         return -1
     # Bins need only be about even, so polynomials and ratios stand in for the angles.
     sine, cosine = dot(cross(m, n), line), dot(m, n) - along_m * along_n
-    turn = (ONE - cosine / (abs(sine) + abs(cosine) + np.float32(1e-9))) * np.float32(0.2499)
+    turn = (ONE - cosine / (abs(sine) + abs(cosine) + f32(1e-9))) * f32(0.2499)
     shape = int((length - SHORTEST) * (_LENGTH_BINS / (LONGEST - SHORTEST)))
     for along in (along_m, along_n):
-        tilt = along * (np.float32(0.36) + np.float32(0.15) * along**4)
-        shape = shape * _TILT_BINS + int((tilt + HALF) * np.float32(_TILT_BINS))
-    return shape * _TWIST_BINS + int((HALF + np.copysign(turn, sine)) * np.float32(_TWIST_BINS))
+        tilt = along * (f32(0.36) + f32(0.15) * along**4)
+        shape = shape * _TILT_BINS + int((tilt + HALF) * f32(_TILT_BINS))
+    return shape * _TWIST_BINS + int((HALF + np.copysign(turn, sine)) * f32(_TWIST_BINS))
 
 
 @leaf

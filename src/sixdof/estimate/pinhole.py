@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sixdof.arrays import Floats
 from sixdof.geometry.tuples import Point
-from sixdof.jit import leaf
+from sixdof.jit import f32, i32, leaf, u32
 
 Lens = tuple[float, float, float, float, float]
 """fx, fy, cx, cy and skew, in single precision."""
@@ -15,7 +15,7 @@ Lens = tuple[float, float, float, float, float]
 BORDER = 3
 """Images have this many empty pixels on each side, so that kernels need not test for edges."""
 
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 
 
 def lens_of(K: Floats) -> Lens:
@@ -26,23 +26,23 @@ def lens_of(K: Floats) -> Lens:
 @leaf
 def project(lens: Lens, p: Point) -> tuple[float, float]:
     """Points behind the camera land far outside the image."""
-    w = ONE / max(p[2], np.float32(1e-6))
+    w = ONE / max(p[2], f32(1e-6))
     return (lens[0] * p[0] + lens[4] * p[1]) * w + lens[2], lens[1] * p[1] * w + lens[3]
 
 
 @leaf
 def backproject(lens: Lens, col: float, row: float, z: float) -> Point:
-    y = (np.float32(row) - lens[3]) / lens[1]
-    return (np.float32(col) - lens[2] - lens[4] * y) / lens[0] * z, y * z, z
+    y = (f32(row) - lens[3]) / lens[1]
+    return (f32(col) - lens[2] - lens[4] * y) / lens[0] * z, y * z, z
 
 
 @leaf
 def nearest_pixel(image: NDArray[Any], u: float, v: float) -> tuple[int, int]:
     """Row and column, clamped to the image. Levels have an empty border for what falls outside."""
-    last_row, last_col = np.float32(image.shape[0] - 1), np.float32(image.shape[1] - 1)
+    last_row, last_col = f32(image.shape[0] - 1), f32(image.shape[1] - 1)
     u, v = u if u > ZERO else ZERO, v if v > ZERO else ZERO
     u, v = u if u < last_col else last_col, v if v < last_row else last_row
-    return np.uint32(np.int32(v + HALF)), np.uint32(np.int32(u + HALF))
+    return u32(i32(v + HALF)), u32(i32(u + HALF))
 
 
 @leaf

@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sixdof.arrays import Floats, Floats32, Ints
+from sixdof.arrays import Bools, Floats, Floats32, Ints
+from sixdof.estimate.pinhole import vector_in
 from sixdof.estimate.segments import find_root
-from sixdof.jit import helper, kernel, leaf
+from sixdof.geometry.tuples import dot
+from sixdof.jit import kernel, leaf
 
 _BLOCK = 10
-_GROW_WITHIN = 4.5
-_PIXEL_WITHIN = 5.0
+# Tolerances follow a plane's own roughness, since a sensor bends a table by more than its noise.
+_GROW_WITHIN, _ROUGHEST = 2.8, 2.0
+_PIXEL_WITHIN = 3.3
+_NEAR_OBJECTS_WITHIN = 4.5  # In noise, for the blocks that a plane shares with something else.
 _FLUSH_COSINE = 0.997
 
 
@@ -27,7 +31,7 @@ class Planes(NamedTuple):
     """Each plane's unit normal n and distance d, with n . p = d; and its area in mm2."""
     of_block: Ints
     equations: Floats
-    """a, b and c of `1/z = a col + b row + c`."""
+    """For each block, a, b and c of its plane `1/z = a col + b row + c`, and its tolerance."""
 
 
 def find_planes(depth: Floats32, K: Floats) -> Planes:
@@ -39,22 +43,24 @@ def find_planes(depth: Floats32, K: Floats) -> Planes:
         typical = seeds[len(seeds) // 3]
         count, _, _, inverse_depths = moments.reshape(-1, 10)[typical, :4]
         noise = float(max(residuals.flat[typical], 1e-4 * inverse_depths / count))
-    labels, found = _grow(depth, moments, seeds, noise)
+    labels, found = _grow(moments, seeds, noise)
+    whole = found[labels, 4] > 0
+    tight = np.minimum(found[:, :4], (np.inf, np.inf, np.inf, _NEAR_OBJECTS_WITHIN * noise))
+    _spread(depth, labels, found[:, 4] > 0, tight)
+    equations = np.where(whole[..., None], found[labels, :4], tight[labels])
     scaled_normals = found[:, :3] @ K
     nearness = np.linalg.norm(scaled_normals, axis=1) + 1e-30
     # A pixel's patch of a plane at the distance d has the area z^3 / (fx fy d).
-    areas = found[:, 3] * nearness / (K[0, 0] * K[1, 1])
+    areas = found[:, 4] * nearness / (K[0, 0] * K[1, 1])
     table = np.c_[scaled_normals / nearness[:, None], 1 / nearness, areas]
-    table[:, 4] = _joined_areas(labels, found, table, noise)
+    table[:, 4] = _joined_areas(labels, found, table)
     areas = table[:, 4]
     order = np.r_[0, 1 + np.argsort(-areas[1:], kind="stable")]
-    return Planes(
-        noise, table[order].astype(np.float32), np.argsort(order)[labels], found[order, :3].copy()
-    )
+    return Planes(noise, table[order].astype(np.float32), np.argsort(order)[labels], equations)
 
 
 @kernel
-def _joined_areas(labels: Ints, equations: Floats, table: Floats, noise: float) -> Floats:
+def _joined_areas(labels: Ints, equations: Floats, table: Floats) -> Floats:
     """A sensor bends a table into several planes. Each gets the area of all that it meets flush."""
     parents = np.empty(len(table), np.int32)
     for k in range(len(table)):
@@ -64,13 +70,12 @@ def _joined_areas(labels: Ints, equations: Floats, table: Floats, noise: float) 
             u, v, a = (col + 1) * _BLOCK, (row + 1) * _BLOCK, labels[row, col]
             for b in (labels[row, col + 1], labels[row + 1, col]):
                 if a != b and min(table[a, 4], table[b, 4]) > 0:
-                    z = 1 / (equations[a, 0] * u + equations[a, 1] * v + equations[a, 2])
-                    cosine = (
-                        table[a, 0] * table[b, 0]
-                        + table[a, 1] * table[b, 1]
-                        + table[a, 2] * table[b, 2]
-                    )
-                    if cosine > _FLUSH_COSINE and _lies_on(equations, b, u, v, z, 2 * noise):
+                    w = equations[a, 0] * u + equations[a, 1] * v + equations[a, 2]
+                    cosine = dot(vector_in(table.T, 0, a), vector_in(table.T, 0, b))
+                    gap = equations[b, 0] * u + equations[b, 1] * v + equations[b, 2] - w
+                    if cosine > _FLUSH_COSINE and abs(gap) < 0.7 * (
+                        equations[a, 3] + equations[b, 3]
+                    ):
                         parents[find_root(parents, a)] = find_root(parents, b)
     totals, areas = np.zeros(len(table)), np.empty(len(table))
     for k in range(len(table)):
@@ -87,20 +92,19 @@ def label_pixels(depth: Floats32, planes: Planes, step: float, start: float) -> 
     rows, cols = planes.of_block.shape
     for row in range(depth.shape[0]):
         v = start + row * step
-        blocks = planes.of_block[min(max(int(v / _BLOCK), 0), rows - 1)]
+        block_row = min(max(int(v / _BLOCK), 0), rows - 1)
+        blocks, equations = planes.of_block[block_row], planes.equations[block_row]
         for col in range(depth.shape[1]):
             u = start + col * step
-            label = blocks[min(max(int(u * (1 / _BLOCK)), 0), cols - 1)]
-            labels[row, col] = label * _lies_on(
-                planes.equations, label, u, v, depth[row, col], planes.noise
-            )
+            k = min(max(int(u * (1 / _BLOCK)), 0), cols - 1)
+            labels[row, col] = blocks[k] * _lies_on(equations, k, u, v, depth[row, col])
     return labels
 
 
 @leaf
-def _lies_on(equations: Floats, k: int, u: float, v: float, z: float, noise: float) -> bool:
+def _lies_on(equations: Floats, k: int, u: float, v: float, z: float) -> bool:
     gap = (equations[k, 0] * u + equations[k, 1] * v + equations[k, 2]) * z - 1
-    return abs(gap) < _PIXEL_WITHIN * noise * z
+    return abs(gap) < equations[k, 3] * z
 
 
 @kernel
@@ -154,11 +158,11 @@ def _residual(m: Floats, plane: tuple[float, float, float]) -> float:
 
 
 @kernel
-def _grow(depth: Floats32, moments: Floats, seeds: Ints, noise: float) -> tuple[Ints, Floats]:
-    """Each block's plane (0 for none); and each plane's a, b, c and sum of z^3 over its pixels."""
+def _grow(moments: Floats, seeds: Ints, noise: float) -> tuple[Ints, Floats]:
+    """Each block's plane (0 for none); and each plane's a, b, c, tolerance and sum of z^3."""
     rows, cols, _ = moments.shape
     labels = np.zeros((rows, cols), np.int64)
-    table = np.zeros((len(seeds) + 2, 4))
+    table = np.zeros((len(seeds) + 2, 5))
     queue, total = np.empty(rows * cols, np.int64), np.empty(10)
     label = 0
     for seed in seeds:
@@ -177,26 +181,27 @@ def _grow(depth: Floats32, moments: Floats, seeds: Ints, noise: float) -> tuple[
             for k in range(10):
                 total[k] += m[k]
             plane = _solve(total)
+            roughness = max(_residual(total, plane), noise)
+            tolerance = _GROW_WITHIN * min(roughness, _ROUGHEST * noise)
             volume += m[0] * (m[0] / m[3]) ** 3
             for r in range(max(row - 1, 0), min(row + 2, rows)):
                 for c in range(max(col - 1, 0), min(col + 2, cols)):
                     usable = not labels[r, c] and moments[r, c, 0] > 0.3 * _BLOCK**2
-                    if usable and _residual(moments[r, c], plane) < _GROW_WITHIN * noise:
+                    if usable and _residual(moments[r, c], plane) < tolerance:
                         labels[r, c], queue[tail] = label, r * cols + c
                         tail += 1
         table[label, 0], table[label, 1], table[label, 2] = plane
-        table[label, 3] = volume if tail > 8 else 0
-    _spread(depth, labels, table, noise, queue)
+        table[label, 3], table[label, 4] = _PIXEL_WITHIN * roughness, volume if tail > 8 else 0
     return labels, table[: label + 2]
 
 
-@helper
-def _spread(depth: Floats32, labels: Ints, table: Floats, noise: float, queue: Ints) -> None:
+@kernel
+def _spread(depth: Floats32, labels: Ints, real: Bools, equations: Floats) -> None:
     """Carry each plane on into the blocks that it fills in part, such as gaps between objects."""
     rows, cols = labels.shape
-    tail = 0
+    queue, tail = np.empty(rows * cols, np.int64), 0
     for block in range(rows * cols):
-        if table[labels[block // cols, block % cols], 3] > 0:
+        if real[labels[block // cols, block % cols]]:
             queue[tail] = block
             tail += 1
     head = 0
@@ -205,12 +210,12 @@ def _spread(depth: Floats32, labels: Ints, table: Floats, noise: float, queue: I
         head += 1
         for r in range(max(row - 1, 0), min(row + 2, rows)):
             for c in range(max(col - 1, 0), min(col + 2, cols)):
-                if table[labels[r, c], 3] > 0:
+                if real[labels[r, c]]:
                     continue
                 fitting = 0
                 for v in range(r * _BLOCK, min((r + 1) * _BLOCK, depth.shape[0]), 2):
                     for u in range(c * _BLOCK, min((c + 1) * _BLOCK, depth.shape[1]), 2):
-                        fitting += _lies_on(table, labels[row, col], u, v, depth[v, u], noise)
+                        fitting += _lies_on(equations, labels[row, col], u, v, depth[v, u])
                 if fitting >= 3:
                     labels[r, c], queue[tail] = labels[row, col], r * cols + c
                     tail += 1

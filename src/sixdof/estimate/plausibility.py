@@ -21,9 +21,10 @@ def check_principal_point(camera: Camera) -> None:
     across, down = camera.K[0, 2] / camera.width, camera.K[1, 2] / camera.height
     low, high = sorted((across, down))
     if high < 0.35 or low > 0.7 or low < 0.12 or high > 0.88:
+        cx, cy = camera.K[:2, 2]
         raise SixdofError(
-            f"the principal point ({camera.K[0, 2]:.0f}, {camera.K[1, 2]:.0f}) suits an image of about "
-            f"{2 * camera.K[0, 2]:.0f}x{2 * camera.K[1, 2]:.0f}, not {camera.width}x{camera.height}; "
+            f"the principal point ({cx:.0f}, {cy:.0f}) suits an image of about "
+            f"{2 * cx:.0f}x{2 * cy:.0f}, not {camera.width}x{camera.height}; "
             "scale the intrinsics, or for a crop give the camera's width and height"
         )
 
@@ -37,8 +38,8 @@ def check_units(depth_mm: Floats32, camera: Camera, parts: Mapping[int, Prepared
     if not _NEAREST_MM < middle < _FARTHEST_MM:
         unit, factor = likely_unit(1000 / middle) if middle < 1000 else ("micrometres", 0.001)
         raise SixdofError(
-            f"the depth is about {middle:.3g} mm, so it is in another unit, likely {unit} (a factor "
-            f"of {factor:g}); set --depth-units, and check that depth_scale gives millimetres"
+            f"the depth is about {middle:.3g} mm, so it is in another unit, likely {unit} "
+            f"(a factor of {factor:g}); set --depth-units, or mend depth_scale"
         )
     focal = float(camera.K[0, 0])
     all_too_small = all(part.size_mm * focal / near < SMALLEST_PIXELS for part in parts.values())
@@ -55,6 +56,7 @@ def check_units(depth_mm: Floats32, camera: Camera, parts: Mapping[int, Prepared
             elif not too_small and diameter < 20 * far:
                 cause = "the depth is likely in centimetres (a factor of 10): set --depth-units"
             raise SixdofError(
-                f"object {obj_id} is {diameter:.3g} mm across, which is {diameter * focal / middle:.3g} "
-                f"pixels at this frame's {middle:.0f} mm; {cause}"
+                f"object {obj_id} is {diameter:.3g} mm across, "
+                f"which is {diameter * focal / middle:.3g} pixels "
+                f"at this frame's {middle:.0f} mm; {cause}"
             )

@@ -11,8 +11,8 @@ from sixdof.geometry.pose import Pose
 from sixdof.parallel import run_jobs
 
 _SEED_STRIDE = 3
-_BATCHES = 12_000
-"""The batches of poses that the first pass tries at effort 1, over all seeds."""
+_BATCHES_PER_SEED, _BATCHES = 0.8, (2_500, 11_000)
+"""The batches of poses that the first pass tries at effort 1, and the range of their total."""
 _SECOND_PASS_SHARE = 0.15
 _MOST_BATCHES = 16
 _BATCHES_PER_JOB = 800
@@ -53,7 +53,7 @@ def propose(
         poses, scores = zip(*run_jobs(work, jobs, threads), strict=True)
         return np.concatenate(poses), np.concatenate(scores)
 
-    budget = _BATCHES * effort
+    budget = effort * float(np.clip(_BATCHES_PER_SEED * len(seeds), *_BATCHES))
     poses, scores = search(priors**3, budget, 2 * seed)
     promising = scores >= np.quantile(scores, 1 - _SECOND_PASS_SHARE)
     more_poses, more_scores = search(promising * priors, budget / 2, 2 * seed + 1)

@@ -6,7 +6,6 @@ of them at once. There is no voting: a seed keeps the one pose that tests best.
 """
 
 import numpy as np
-from numpy import uint64
 
 from sixdof.arrays import Floats32, Ints
 from sixdof.estimate.pairs import LONGEST, PairTable, pair_frame, pair_shape
@@ -21,7 +20,7 @@ from sixdof.estimate.pinhole import (
 from sixdof.estimate.scene import Level
 from sixdof.estimate.views import nearest_view
 from sixdof.geometry.tuples import Matrix, Point, compose, dot, invert, rotate, store, transform
-from sixdof.jit import kernel, leaf
+from sixdof.jit import f32, i32, i64, kernel, leaf, u32, u64
 
 _PER_SHAPE = 16
 _GLANCE, _LOOK = 16, 64
@@ -55,11 +54,11 @@ def try_pairs(
     prior = level.prior.reshape(depth.size)
     for seed in range(len(seeds)):
         row, col = seeds[seed, 0], seeds[seed, 1]
-        state = uint64((salt << 40) + (row << 20) + col)
-        tolerance = np.float32(_TOLERANCE * size + level.noise * level.depth[row, col] ** 2)
-        best = np.float32(0.1)
+        state = u64((salt << 40) + (row << 20) + col)
+        tolerance = f32(_TOLERANCE * size + level.noise * level.depth[row, col] ** 2)
+        best = f32(0.1)
         for _ in range(batches[seed]):
-            state, count = _draw(level, table, np.float32(diameter), row, col, state, batch)
+            state, count = _draw(level, table, f32(diameter), row, col, state, batch)
             for k in range(BATCH):
                 p, m = _vector(batch, _PAIR, k), _vector(batch, _PAIR + 3 * BATCH, k)
                 q, n = _vector(batch, _PAIR + 6 * BATCH, k), _vector(batch, _PAIR + 9 * BATCH, k)
@@ -83,7 +82,7 @@ def try_pairs(
             for k in range(count * _GLANCE):
                 near = abs(measured[k] - depths[k]) < tolerance
                 beyond = abs(measured[k]) - depths[k] > tolerance
-                pixels[k] = 3 + 2 * np.int32(near) - 3 * np.int32(beyond)
+                pixels[k] = 3 + 2 * i32(near) - 3 * i32(beyond)
             for k in range(count):
                 total = 0
                 for sample in range(_GLANCE):
@@ -92,7 +91,7 @@ def try_pairs(
             for k in range(count):
                 if promise[k] >= best * (2 * _GLANCE) + 3:
                     T = _matrix(batch, _POSE, k)
-                    _place(level, surface, views[k], T, _LOOK, pixels, depths, np.int64(0))
+                    _place(level, surface, views[k], T, _LOOK, pixels, depths, i64(0))
                     score = _look(
                         depth,
                         normals,
@@ -120,15 +119,15 @@ def _draw(
     """Fill the batch with the object's pairs that match pairs drawn around the seed."""
     depth, lens = level.depth, level.lens
     p, m = backproject(lens, col, row, depth[row, col]), vector_at(level.normals, row, col)
-    reach = np.float32(LONGEST) * diameter * lens[0] / p[2]
+    reach = f32(LONGEST) * diameter * lens[0] / p[2]
     count = 0
     for _ in range(BATCH // 2):
         state, bits = _random(state)
-        du, dv = _centered(bits), _centered(bits >> uint64(16))
+        du, dv = _centered(bits), _centered(bits >> u64(16))
         stretch = reach * np.sqrt(np.sqrt(du * du + dv * dv))  # Nearer is likelier on the object.
-        r, c = nearest_pixel(depth, np.float32(col) + du * stretch, np.float32(row) + dv * stretch)
+        r, c = nearest_pixel(depth, f32(col) + du * stretch, f32(row) + dv * stretch)
         if (
-            level.prior[r, c] ** 2 <= np.float32((bits >> uint64(32)) & uint64(255)) / 256
+            level.prior[r, c] ** 2 <= f32((bits >> u64(32)) & u64(255)) / 256
             or level.normals[r, c, 2] == 0
         ):
             continue
@@ -138,13 +137,13 @@ def _draw(
             continue
         start, stop = table.starts[shape], table.starts[shape + 1]
         taken = min(stop - start, _PER_SHAPE, BATCH - count)
-        start += np.int64(bits >> uint64(40)) * (stop - start - taken + 1) >> 24
+        start += i64(bits >> u64(40)) * (stop - start - taken + 1) >> 24
         T_cam_pair = invert(pair_frame(p, m, q, n))
         for entry in range(start, start + taken):
-            i, j = table.pairs[uint64(entry), 0], table.pairs[uint64(entry), 1]
+            i, j = table.pairs[u64(entry), 0], table.pairs[u64(entry), 1]
             for k in range(6):
-                batch[uint64(_PAIR + k * BATCH + count)] = table.points[k, i]
-                batch[uint64(_PAIR + (6 + k) * BATCH + count)] = table.points[k, j]
+                batch[u64(_PAIR + k * BATCH + count)] = table.points[k, i]
+                batch[u64(_PAIR + (6 + k) * BATCH + count)] = table.points[k, j]
             _put_matrix(batch, _FRAME, count, T_cam_pair)
             count += 1
         if count == BATCH:
@@ -164,12 +163,12 @@ def _place(
     first: int,
 ) -> None:
     """The pixels and depths of a view's first points."""
-    width = np.uint32(level.depth.shape[1])
+    width = u32(level.depth.shape[1])
     for k in range(samples):
         point = transform(T, (surface[view, 0, k], surface[view, 1, k], surface[view, 2, k]))
         u, v = project(level.lens, point)
         row, col = nearest_pixel(level.depth, u, v)
-        pixels[uint64(first + k)], depths[uint64(first + k)] = row * width + col, point[2]
+        pixels[u64(first + k)], depths[u64(first + k)] = row * width + col, point[2]
 
 
 @leaf
@@ -189,18 +188,18 @@ def _look(
     for k in range(_LOOK):
         scratch[k], scratch[4 * _LOOK + k] = depth[pixels[k]], prior[pixels[k]]
         for axis in range(3):
-            scratch[(1 + axis) * _LOOK + k] = normals[uint64(3 * pixels[k] + axis)]
+            scratch[(1 + axis) * _LOOK + k] = normals[u64(3 * pixels[k] + axis)]
     for k in range(_LOOK):
         own = rotate(T, (surface[view, 3, k], surface[view, 4, k], surface[view, 5, k]))
         normal = scratch[_LOOK + k], scratch[2 * _LOOK + k], scratch[3 * _LOOK + k]
-        aligned = max(dot(normal, own) - np.float32(0.6), ZERO) * np.float32(2.5)
+        aligned = max(dot(normal, own) - f32(0.6), ZERO) * f32(2.5)
         close = max(ONE - ((scratch[k] - depths[k]) / tolerance) ** 2, ZERO)
-        beyond = np.float32(0.7) if abs(scratch[k]) - depths[k] > tolerance else ZERO
-        scratch[k] = (aligned * close * scratch[4 * _LOOK + k] - beyond) * np.float32(1024)
+        beyond = f32(0.7) if abs(scratch[k]) - depths[k] > tolerance else ZERO
+        scratch[k] = (aligned * close * scratch[4 * _LOOK + k] - beyond) * f32(1024)
     total = 0
     for k in range(_LOOK):  # In whole numbers, so that the sum vectorises.
-        total += np.int32(scratch[k])
-    return np.float32(total / (1024 * _LOOK))
+        total += i32(scratch[k])
+    return f32(total / (1024 * _LOOK))
 
 
 @leaf
@@ -219,19 +218,19 @@ def _matrix(batch: Floats32, first: int, k: int) -> Matrix:
 def _put_matrix(batch: Floats32, first: int, k: int, T: Matrix) -> None:
     for column in range(4):
         at = first + 3 * column * BATCH + k
-        batch[uint64(at)], batch[uint64(at + BATCH)] = T[0][column], T[1][column]
-        batch[uint64(at + 2 * BATCH)] = T[2][column]
+        batch[u64(at)], batch[u64(at + BATCH)] = T[0][column], T[1][column]
+        batch[u64(at + 2 * BATCH)] = T[2][column]
 
 
 @leaf
 def _random(state: int) -> tuple[int, int]:
     """SplitMix64: the next state and 64 random bits. A stream per seed keeps threads out of it."""
-    state += uint64(0x9E3779B97F4A7C15)
-    bits = (state ^ (state >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return state, bits ^ (bits >> uint64(31))
+    state += u64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
+    return state, bits ^ (bits >> u64(31))
 
 
 @leaf
 def _centered(bits: int) -> float:
-    return np.float32(bits & uint64(0xFFFF)) * np.float32(2 / 0xFFFF) - ONE
+    return f32(bits & u64(0xFFFF)) * f32(2 / 0xFFFF) - ONE

@@ -16,7 +16,7 @@ from sixdof.estimate.pinhole import BORDER, Lens, lens_of
 from sixdof.estimate.planes import find_planes, label_pixels
 from sixdof.estimate.segments import find_patches
 from sixdof.geometry.camera import Camera, camera_for
-from sixdof.jit import kernel
+from sixdof.jit import f32, kernel
 
 # An object is searched at the level where it is from one to two times this many pixels across.
 SEARCH_PIXELS = 40.0
@@ -187,9 +187,9 @@ def _halve(depth: Floats32, rgb: Bytes) -> tuple[Floats32, Bytes]:
         for col in range(out.shape[1]):
             a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
             anchor = max(min(max(a, b), max(c, d)), min(a, b), min(c, d))
-            total = count = np.float32(0)
+            total = count = f32(0)
             for z in (a, b, c, d):
-                near = np.float32(abs(z - anchor) <= np.float32(0.015) * anchor)
+                near = f32(abs(z - anchor) <= f32(0.015) * anchor)
                 total, count = total + near * z, count + near
             out[row, col] = total / count
     small = np.empty((rgb.shape[0] // 2, rgb.shape[1] // 2, 3), np.uint8)

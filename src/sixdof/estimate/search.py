@@ -19,6 +19,7 @@ from sixdof.geometry.pose import Pose
 from sixdof.parallel import run_jobs, thread_count
 
 _MOST_ROUNDS = 12
+_EFFORT_OF_SECOND_ROUND = 2.0  # What the first round missed is hidden or small.
 _MOST_EXPECTED_A_ROUND = 150
 
 
@@ -57,6 +58,7 @@ def search(scene: PreparedScene, queries: Mapping[int, Query], settings: Setting
         across = len(wanted) >= 2 * thread_count(settings.threads)
         own = replace(
             settings,
+            effort=settings.effort * (_EFFORT_OF_SECOND_ROUND if attempt == 1 else 1),
             seed=settings.seed * _MOST_ROUNDS + attempt,
             threads=1 if across else settings.threads,
         )
@@ -72,7 +74,9 @@ def search(scene: PreparedScene, queries: Mapping[int, Query], settings: Setting
             for i in wanted
         ]
         outcomes = run_jobs(lambda job: _candidates(*job), jobs, settings.threads if across else 1)
-        candidates |= zip(wanted, outcomes, strict=True)
+        for i, (poses, scores) in zip(wanted, outcomes, strict=True):
+            accepted = Pose.stack([choice.pose for choice in found if choice.obj_id == i])
+            candidates[i] = poses, _favor_piles(parts[i], poses, scores, accepted)
         chosen, rest = choose(rest, parts, candidates, left, confident)
         found += chosen
         gained = Counter(choice.obj_id for choice in chosen)
@@ -131,6 +135,13 @@ def _candidates(
     if query.region is not None:
         poses = poses[support_within(scene, part, part.centered(poses), query.region) > 0.6]
     return _narrow(scene, part, poses, expected, settings)
+
+
+def _favor_piles(part: PreparedModel, poses: Pose, scores: Floats, accepted: Pose) -> Floats:
+    """Between two instances of an object, a third takes less evidence to believe."""
+    center = part.model.mesh.center
+    gaps = np.linalg.norm(poses.apply(center)[:, None] - accepted.apply(center), axis=2)
+    return np.where((gaps < part.diameter_mm).sum(axis=1) >= 2, scores**0.7, scores)
 
 
 def _narrow(

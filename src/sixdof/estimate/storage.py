@@ -1,7 +1,7 @@
 """Prepared models on disk: a NumPy archive of plain arrays, with a format version.
 
-The archive holds the whole source model beside what was derived from it. So a release that derives
-other tables can always open an older file, by preparing the model again.
+The archive holds the whole source model beside the tables derived from it. Tables of another version
+are derived again on loading, so the search can change without any file going out of date.
 """
 
 import zipfile
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sixdof.errors import SixdofError, located
 from sixdof.estimate.colors import PALETTE_CELLS
 from sixdof.estimate.pairs import SHAPES, PairTable
-from sixdof.estimate.part import STORED_SAMPLES, PreparedModel
+from sixdof.estimate.part import STORED_SAMPLES, PreparedModel, prepare_model
 from sixdof.estimate.views import OUTLINE_SAMPLES, VIEW_COUNT, Views
 from sixdof.formats.files import LARGEST_FILE_BYTES, StrPath, replacing
 from sixdof.geometry.mesh import Mesh
@@ -23,6 +23,8 @@ from sixdof.geometry.model import Model
 from sixdof.geometry.symmetries import Symmetries
 
 FORMAT_VERSION = 1
+TABLES_VERSION = 1
+"""Raise this with any change to what `prepare_model` computes."""
 SUFFIX = ".npz"
 
 
@@ -37,6 +39,7 @@ def save_prepared(path: StrPath, part: PreparedModel) -> None:
         "diameter_mm": part.diameter_mm,
         "symmetries_discrete": symmetries.discrete.as_matrix(),
         "symmetries_continuous": np.reshape(symmetries.continuous, (-1, 2, 3)),
+        "tables_version": TABLES_VERSION,
         "light_vertices": part.mesh.vertices,
         "light_faces": part.mesh.faces,
         "palette": part.palette,
@@ -87,6 +90,8 @@ def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
         Symmetries(arrays["symmetries_discrete"], axes),
         float(arrays["diameter_mm"]),
     )
+    if arrays["tables_version"] != TABLES_VERSION:
+        return prepare_model(model)
     cells = PALETTE_CELLS if arrays["palette"].size else 0
     views = Views(
         checked("surface", np.float32, VIEW_COUNT, 12, STORED_SAMPLES),

@@ -28,7 +28,7 @@ from sixdof.geometry.tuples import (
     transform,
     unit,
 )
-from sixdof.jit import helper, kernel, leaf
+from sixdof.jit import f32, helper, i32, i64, kernel, leaf
 from sixdof.render.raster import rasterize
 
 POINT, NORMAL, COLOR = 0, 3, 6
@@ -74,13 +74,13 @@ def nearest_view(T_cam_obj: Matrix) -> int:
     main = x if is_x else y if is_y else z
     a, b = y if is_x else z if is_y else x, z if is_x else x if is_y else y
     face = (0 if is_x else 2 if is_y else 4) + (main < 0)
-    scale, middle = np.float32(SIDE / 2) / abs(main), np.float32(SIDE / 2)
-    first, second = np.int32(a * scale + middle), np.int32(b * scale + middle)
+    scale, middle = f32(SIDE / 2) / abs(main), f32(SIDE / 2)
+    first, second = i32(a * scale + middle), i32(b * scale + middle)
     return (face * SIDE + min(max(first, 0), SIDE - 1)) * SIDE + min(max(second, 0), SIDE - 1)
 
 
 def sample_views(mesh: Mesh, palette: Bytes, eyes: Floats, samples: int) -> Views:
-    """Render the centred `mesh` from each of `eyes`. `palette` is a grid of colours over its box."""
+    """Render the centred `mesh` from each of `eyes`, with colours from its `palette`."""
     views = Views(
         np.zeros((len(eyes), 12, samples), np.float32),
         np.zeros((len(eyes), 6, OUTLINE_SAMPLES), np.float32),
@@ -105,7 +105,7 @@ def _sample_views(
     area: Floats32,
 ) -> None:
     K, T = np.zeros((3, 3)), np.zeros((4, 4))
-    window = (np.int64(0), np.int64(0), np.int64(_CANVAS), np.int64(_CANVAS))
+    window = (i64(0), i64(0), i64(_CANVAS), i64(_CANVAS))
     for view in range(len(eyes)):
         eye = eyes[view, 0], eyes[view, 1], eyes[view, 2] + 1e-9
         distance = max(np.sqrt(dot(eye, eye)), 1.5 * radius)
@@ -124,8 +124,8 @@ def _sample_views(
                 covered += patch[row, col] > 0
         area[view] = covered * (distance / focal) ** 2
         if covered:
-            middle, f = _CANVAS / 2 - 0.5 + BORDER, np.float32(focal)
-            lens = f, f, np.float32(middle - left), np.float32(middle - top), np.float32(0)
+            middle, f = _CANVAS / 2 - 0.5 + BORDER, f32(focal)
+            lens = f, f, f32(middle - left), f32(middle - top), f32(0)
             T_obj_cam = invert(rows_of(T))
             _sample_surface(depth, lens, T_obj_cam, surface[view])
             _sample_outline(depth, lens, T_obj_cam, outline[view])
@@ -167,12 +167,12 @@ def _sample_outline(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
     for k in range(out.shape[1]):
         pixel = rim[int((k * 0.6180339887498949) % 1 * count)]
         row, col = pixel // width, pixel % width
-        x = y = np.float32(0)
+        x = y = f32(0)
         for dv in range(-2, 3):
             for du in range(-2, 3):
                 if depth[row + dv, col + du] == 0:
-                    x, y = x + np.float32(du), y + np.float32(dv)
-        x, y, _ = unit((x, y, np.float32(0)))
+                    x, y = x + f32(du), y + f32(dv)
+        x, y, _ = unit((x, y, f32(0)))
         point = backproject(lens, col + HALF * x, row + HALF * y, depth[row, col])
         _put(out, POINT, k, transform(T_obj_cam, point))
         outward = unit((x, y, -(x * point[0] + y * point[1]) * (ONE / point[2])))

@@ -111,7 +111,9 @@ class GroundTruth:
     def _choose_instances(self) -> None:
         """Of each group, the most visible instances: as many as its count."""
         self.group_of: dict[tuple[int, int, int], int] = {}
-        groups, instances, matrices = [], [], []
+        groups: list[tuple[int, ...]] = []
+        instances: list[tuple[int, ...]] = []
+        matrices = []
         for index, image in enumerate(self.images):
             obj_ids = image.annotations.obj_ids.tolist()
             fractions = image.fractions or [1.0] * len(obj_ids)

@@ -7,7 +7,7 @@ from sixdof.jit import kernel
 
 
 def pair_up(est_groups: Ints, gt_groups: Ints) -> Ints:
-    """All (estimate, ground truth) index pairs within a group, by estimate. `gt_groups` is sorted."""
+    """The (estimate, ground truth) pairs within each group, by estimate. `gt_groups` is sorted."""
     first = np.searchsorted(gt_groups, est_groups)
     counts = np.searchsorted(gt_groups, est_groups, side="right") - first
     est = np.repeat(np.arange(len(est_groups)), counts)

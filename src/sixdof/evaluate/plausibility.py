@@ -70,7 +70,8 @@ def rotation_warnings(results: Results) -> list[str]:
     mirrored = int((np.linalg.det(poses.R[odd]) < 0).sum())
     return [
         f"{results.place(odd[0])}: R is not a rotation in {len(odd)} of {len(results)} estimates "
-        f"({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); scored as given, as in BOP"
+        f"({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); "
+        "scored as given, as in BOP"
     ]
 
 
@@ -85,7 +86,8 @@ def average_time(results: Results) -> float:
         row = wrong[0]
         raise SixdofError(
             f"{results.place(row)}: time is {times[row]:g}, but {times[expected[row]]:g} earlier "
-            "for this image; give the whole image's time in each row, or -1 (or is the row cut short?)"
+            "for this image; give the whole image's time in each row, or -1 "
+            "(or is the row cut short?)"
         )
     return float(times[np.sort(first)].mean())
 

@@ -9,7 +9,7 @@ from sixdof.arrays import Floats, Floats32, Ints
 from sixdof.datasets.visibility import mark_visibility, without_skew
 from sixdof.geometry.model import Model
 from sixdof.geometry.tuples import rows_of, transform
-from sixdof.jit import helper, kernel
+from sixdof.jit import f32, helper, i64, kernel
 from sixdof.render.raster import rasterize
 
 
@@ -33,7 +33,7 @@ def discrepancies(
         matrices,
         pairs,
         depth,
-        np.float32(depth_scale),
+        f32(depth_scale),
         without_skew(K),
         delta_mm,
         taus,
@@ -49,14 +49,14 @@ def _discrepancies(
     matrices: Floats,
     pairs: Ints,
     depth: NDArray[Any],
-    depth_scale: np.float32,
+    depth_scale: float,
     K: Floats,
     delta_mm: float,
     taus: Floats,
 ) -> Floats:
     """Renders each pose once, when a pair first needs it, and drops it after its last pair."""
     errors = np.empty((len(pairs), len(taus)))
-    window = (np.int64(0), np.int64(0), depth.shape[1], depth.shape[0])
+    window = (i64(0), i64(0), depth.shape[1], depth.shape[0])
     nothing = np.empty((0, 0), np.float32)
     patches = [nothing for _ in range(len(matrices))]
     facts = np.empty((len(matrices), 4), np.int64)  # Left, top, visible pixels, last pair.
@@ -123,7 +123,7 @@ def _compare(
         for col in range(width):
             union -= (g[col] > 0) & (e[col] > 0)
             shared = (g[col] > 0) & (e[col] != 0)
-            out[col] = abs(g[col] - abs(e[col])) if shared else np.float32(np.inf)
+            out[col] = abs(g[col] - abs(e[col])) if shared else f32(np.inf)
     for tau in range(len(taus) if union else 0):
         tolerance, agreeing = taus[tau] * diameter, 0
         for pixel in range(len(gaps)):

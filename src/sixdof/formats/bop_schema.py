@@ -1,5 +1,6 @@
 """The entries of BOP's JSON files."""
 
+from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ LARGEST_ID = 2**53
 
 Id: TypeAlias = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
-Numbers: TypeAlias = list[float | list[float]]
+Numbers: TypeAlias = Sequence[float | list[float]]
 """A vector or a matrix, row by row: flat as BOP writes it, or nested."""
 
 
@@ -85,7 +86,7 @@ class ModelEntry(Struct, omit_defaults=True):
     size_x: float | None = None
     size_y: float | None = None
     size_z: float | None = None
-    symmetries_discrete: list[Numbers] = []
+    symmetries_discrete: Sequence[Numbers] = ()
     symmetries_continuous: list[AxisEntry] = []
 
     @classmethod

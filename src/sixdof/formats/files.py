@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -50,14 +50,19 @@ def read_text(path: StrPath) -> str:
     return read_bytes(path).decode("utf-8-sig")
 
 
-def check_writable(path: StrPath) -> None:
-    """Fail now, and not after a long job, if no file can be written at `path`."""
-    path = Path(path)
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if path.is_dir():
-        raise SixdofError(f"{path}: this is a folder; give a file name")
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise SixdofError(f"{path}: cannot write in {nearest}")
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Fail now, and not after a long job, if an output cannot be written or would replace a file
+    that the job also reads or writes."""
+    used = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        if path.is_dir():
+            raise SixdofError(f"{path}: this is a folder; give a file name")
+        if not (path.is_char_device() or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+            raise SixdofError(f"{path}: cannot write in {nearest}")
+        if path.resolve() in used:
+            raise SixdofError(f"{path}: writing this would replace another file of this command")
+        used.add(path.resolve())
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def id_in_name(path: StrPath) -> int | None:
 
 
 def read_model(path: StrPath, units: str | None = None) -> Model:
-    """Read a mesh. One named `obj_NNNNNN` takes its symmetries from a `models_info.json` beside it."""
+    """Read a mesh, with the symmetries of its entry in a `models_info.json` beside it, if any."""
     obj_id = id_in_name(path)
     if obj_id is not None and Path(path).is_file():
         folder = ModelFolder(Path(path).parent)
@@ -97,8 +97,8 @@ def _check_diameter(mesh: Mesh, diameter_mm: float, path: Path) -> None:
     """A diameter lies between the longest side of the bounding box and its diagonal."""
     sides = np.ptp(mesh.bounds, axis=0)
     if not sides.max() / 1.5 <= diameter_mm <= np.linalg.norm(sides) * 1.5:
+        ratio = diameter_mm / mesh.diameter_mm
         raise SixdofError(
             f"the diameter is {diameter_mm:.6g}, but {path.name} is {mesh.diameter_mm:.6g} across "
-            f"(a factor of {max(diameter_mm / mesh.diameter_mm, mesh.diameter_mm / diameter_mm):.0f}); "
-            "both must be in millimetres, not metres"
+            f"(a factor of {max(ratio, 1 / ratio):.0f}); both must be in millimetres, not metres"
         )

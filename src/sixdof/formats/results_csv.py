@@ -22,6 +22,8 @@ _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
 _OTHER_SPELLINGS = {"imageid": "imid", "objectid": "objid"}
 _BRACKETS = str.maketrans("[]()", "    ")
+# No title starts with two ids, or holds a dozen numbers.
+_DAMAGED_ESTIMATE = re.compile(r'[\s"]*+\d++[\s"]*+[,;\t|][\s"]*+\d|(?:\D*+\d++){12}')
 _OFFICIAL_NAME = re.compile(r"[^_]+_([a-z0-9]+)-([a-z0-9]+)(?:-([a-z0-9]+))?(?:[_.]|$)")
 
 
@@ -108,7 +110,7 @@ def _find_layout(source: str, lines: list[str]) -> _Layout:
                 _check_header(f"{source} line {index + 1}", cells, columns)
             if len(columns) >= 3 or (columns := _columns_by_shape(cells)):
                 return _Layout(separator, columns, _filled_width(cells), index)
-        if re.match(r'[\s"]*\d+[\s"]*[,;\t|][\s"]*\d', line):  # No title, so a damaged estimate.
+        if _DAMAGED_ESTIMATE.match(line):
             separator = max(_SEPARATORS, key=line.count)
             return _Layout(separator, {name: k for k, name in enumerate(COLUMNS)}, 7, index)
     if not "".join(lines).strip():

@@ -28,7 +28,7 @@ class Camera:
     def from_intrinsics(
         cls, fx: float, fy: float, cx: float, cy: float, width: int, height: int
     ) -> "Camera":
-        return cls([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], width, height)
+        return cls(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), width, height)
 
     def project(self, points_cam: ArrayLike) -> Floats:
         """Image coordinates (u, v) of one point or many."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof.jit import leaf
+from sixdof.jit import f32, leaf
 
 Point = tuple[float, float, float]
 Row = tuple[float, float, float, float]
@@ -115,4 +115,4 @@ def scaled(a: Point, factor: float) -> Point:
 @leaf
 def unit(a: Point) -> Point:
     """`a` at length 1, or zero if it is zero."""
-    return scaled(a, np.float32(1) / np.sqrt(dot(a, a) + np.float32(1e-30)))
+    return scaled(a, f32(1) / np.sqrt(dot(a, a) + f32(1e-30)))

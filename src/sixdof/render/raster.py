@@ -13,10 +13,9 @@ Indices are unsigned, which spares Numba's test for negative ones.
 """
 
 import numpy as np
-from numpy import uint32, uint64
 
 from sixdof.arrays import Floats, Floats32, Ints
-from sixdof.jit import helper, kernel
+from sixdof.jit import f32, helper, i64, kernel, u32, u64
 
 Window = tuple[int, int, int, int]
 """Left, top, right and bottom; right and bottom are exclusive."""
@@ -43,7 +42,7 @@ def rasterize(
         _draw(screen, keys, faces, left, top, image)
     for row in range(image.shape[0]):
         for col in range(image.shape[1]):
-            image[row, col] = np.float32(1) / image[row, col] if image[row, col] > 0 else 0
+            image[row, col] = f32(1) / image[row, col] if image[row, col] > 0 else 0
     return image, left, top
 
 
@@ -148,18 +147,18 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
         # Faces to items: one for each row that a face crosses.
         items = kept = 0
         while face < len(faces) and items < _BATCH:
-            f, slot = uint64(face), uint64(kept)
+            f, slot = u64(face), u64(kept)
             a, b, c = (
-                keys[uint32(faces[f, 0])],
-                keys[uint32(faces[f, 1])],
-                keys[uint32(faces[f, 2])],
+                keys[u32(faces[f, 0])],
+                keys[u32(faces[f, 1])],
+                keys[u32(faces[f, 2])],
             )
             upper, lower = min(a, b, c), max(a, b, c)
             triangles[slot, 0] = upper
             triangles[slot, 1] = a ^ b ^ c ^ upper ^ lower
             triangles[slot, 2] = lower
             triangles[slot, 3] = (upper >> 32) - items
-            opens_triangle[uint64(items)] = 1
+            opens_triangle[u64(items)] = 1
             rows = (lower >> 32) - (upper >> 32)
             items += rows
             kept += rows > 0
@@ -169,13 +168,13 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
         # Items to spans: between the long edge m-n and the short edge p-q of that row.
         triangle, spans = -1, 0
         for item in range(items):
-            triangle += int(opens_triangle[uint64(item)])
-            opens_triangle[uint64(item)] = 0
-            slot = uint64(triangle)
+            triangle += int(opens_triangle[u64(item)])
+            opens_triangle[u64(item)] = 0
+            slot = u64(triangle)
             row = triangles[slot, 3] + item
-            half = np.int64(row >= triangles[slot, 1] >> 32)
-            m, n = uint32(triangles[slot, 0]), uint32(triangles[slot, 2])
-            p, q = uint32(triangles[slot, uint64(half)]), uint32(triangles[slot, uint64(half + 1)])
+            half = i64(row >= triangles[slot, 1] >> 32)
+            m, n = u32(triangles[slot, 0]), u32(triangles[slot, 2])
+            p, q = u32(triangles[slot, u64(half)]), u32(triangles[slot, u64(half + 1)])
             long = (row - screen[1, m]) / (screen[1, n] - screen[1, m])
             short = (row - screen[1, p]) / (screen[1, q] - screen[1, p])
             x0 = screen[0, m] + long * (screen[0, n] - screen[0, m])
@@ -185,7 +184,7 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
             start = _first_sample(x0 if x0 < x1 else x1, left, left + width)
             stop = _first_sample(x0 if x0 > x1 else x1, left, left + width)
             step = (w1 - w0) / (x1 - x0)
-            slot = uint64(spans)
+            slot = u64(spans)
             span_pixels[slot, 0] = (row - top) * width + start - left
             span_pixels[slot, 1] = stop - start
             span_values[slot, 0] = w0 + (start - x0) * step
@@ -195,16 +194,16 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
         # Spans to pixels: the first of each, then the rest of the few that have more.
         longer = 0
         for span in range(spans):
-            slot, out = uint64(span), uint64(longer)
+            slot, out = u64(span), u64(longer)
             first, length = span_pixels[slot, 0], span_pixels[slot, 1]
             value, step = span_values[slot, 0], span_values[slot, 1]
-            pixels[uint64(first)] = max(pixels[uint64(first)], np.float32(value))
+            pixels[u64(first)] = max(pixels[u64(first)], f32(value))
             span_pixels[out, 0], span_pixels[out, 1] = first, length
             span_values[out, 0], span_values[out, 1] = value, step
             longer += length > 1
         for span in range(longer):
-            slot = uint64(span)
+            slot = u64(span)
             first, value, step = span_pixels[slot, 0], span_values[slot, 0], span_values[slot, 1]
             for k in range(1, span_pixels[slot, 1]):
-                pixel = uint64(first + k)
-                pixels[pixel] = max(pixels[pixel], np.float32(value + k * step))
+                pixel = u64(first + k)
+                pixels[pixel] = max(pixels[pixel], f32(value + k * step))

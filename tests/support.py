@@ -1,0 +1,35 @@
+"""Shapes and file edits that several test files use."""
+
+import json
+from contextlib import contextmanager
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import sixdof
+from sixdof.datasets.parts import extrude
+
+CAMERA = sixdof.Camera.from_intrinsics(200, 210, 80.3, 59.6, 160, 120)
+seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def box(x=40.0, y=40.0, z=40.0):
+    mesh = extrude([(0, 0), (x, 0), (x, y), (0, y)], z)
+    return sixdof.Mesh(mesh.vertices - mesh.center, mesh.faces)
+
+
+def random_pose(random, z=400.0, spread=30.0):
+    R = Rotation.from_quat(random.normal(size=4)).as_matrix()
+    return sixdof.Pose(R, random.normal(0, spread, 3) + np.array([0, 0, z]))
+
+
+def shift(x=0.0, y=0.0, z=0.0):
+    return sixdof.Pose(np.eye(3), (x, y, z))
+
+
+@contextmanager
+def editing(path):
+    content = json.loads(path.read_text())
+    yield content
+    path.write_text(json.dumps(content))
