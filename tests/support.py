@@ -28,6 +28,14 @@ def shift(x=0.0, y=0.0, z=0.0):
     return sixdof.Pose(np.eye(3), (x, y, z))
 
 
+def cubes(root, poses, fractions=None):
+    """A data set of one image, without depth values, of 40 mm cubes (69.3 mm across)."""
+    depth = np.zeros((120, 160), np.float32)
+    frame = sixdof.AnnotatedFrame(sixdof.Frame(CAMERA, depth), [1] * len(poses), poses, fractions)
+    sixdof.write_dataset(root, {1: box()}, {0: [frame]})
+    return root
+
+
 @contextmanager
 def editing(path):
     content = json.loads(path.read_text())

@@ -8,13 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
 from PIL import Image
-from support import seeds, shift
+from support import shift
 
 import sixdof
 from sixdof.cli import console
-from sixdof.formats.rle import decode_runs, encode_runs, parse_runs
 
 OFFICIAL_KEYS = {
     f"bop19_average_{name}"
@@ -29,7 +27,8 @@ def python(code, **options):
 
 
 def test_import_and_help_load_nothing_heavy():
-    code = "import sys, sixdof.cli.main as m\ntry: m.run(['--help'])\nfinally: print(sorted(sys.modules))"
+    code = "import sys, sixdof.cli.main as m\n"
+    code += "try: m.run(['--help'])\nfinally: print(sorted(sys.modules))"
     assert not re.search(r"'(numpy|numba|scipy|trimesh|PIL)'", python(code))
 
 
@@ -52,7 +51,8 @@ if sys.platform == "linux": print(open("/proc/self/maps").read())
 
 def test_a_kernel_is_recompiled_when_a_helper_in_another_file_changes(tmp_path):
     (tmp_path / "outer.py").write_text(
-        "from inner import value\nfrom sixdof.jit import kernel\n@kernel\ndef run(): return value()\n"
+        "from inner import value\nfrom sixdof.jit import kernel\n"
+        "@kernel\ndef run(): return value()\n"
     )
     for value in (1, 22):
         (tmp_path / "inner.py").write_text(
@@ -139,12 +139,6 @@ def test_detections_go_out_and_come_back_in(cli, pristine, tmp_path):
         assert (
             cli(*common, "--detections", tmp_path / "hint.json", "--json").json["estimates"] == 15
         )
-
-
-@given(seeds)
-def test_run_lengths_round_trip(random):
-    mask = random.random((7, 5)) < random.random()
-    np.testing.assert_array_equal(decode_runs(parse_runs(encode_runs(mask), 7, 5), 7, 5), mask)
 
 
 @pytest.fixture

@@ -147,7 +147,8 @@ def step_cube(unit):
     definition = add(f"PRODUCT_DEFINITION('design','',{formation},{stage})")
     described = add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
     add(f"SHAPE_DEFINITION_REPRESENTATION({described},{shape})")
-    header = "FILE_DESCRIPTION((''),'2;1');FILE_NAME('','',(''),(''),'','','');FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));"
+    header = "FILE_DESCRIPTION((''),'2;1');FILE_NAME('','',(''),(''),'','','');"
+    header += "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));"
     return "\n".join(
         ["ISO-10303-21;HEADER;", header, "ENDSEC;DATA;", *entities, "ENDSEC;END-ISO-10303-21;\n"]
     )

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from support import CAMERA, box, random_pose, seeds, shift
 
+import sixdof
 from sixdof import Mesh, Model, Pose, SixdofError, Symmetries, mspd, mssd, render_depth, vsd
 from sixdof.evaluate.matching import match, pair_up
+from sixdof.evaluate.precision import RECALLS_101, average_precision
 from sixdof.evaluate.protocol import FRACTIONS
 
 
@@ -104,5 +107,45 @@ def test_batches_broadcast_and_equal_single_pairs():
 def test_matching_is_greedy_strict_and_afresh_for_each_threshold():
     pairs = pair_up(np.array([0, 0, 1]), np.array([0, 0, 2]))
     assert pairs.tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
-    taken_by = match(pairs, np.array([2.0, 2.0, 1.0, 3.0]), np.array([1.0, 2.0, 3.0, 4.0]), 3)
-    assert taken_by.tolist() == [[-1, -1, -1], [1, -1, -1], [0, -1, -1], [0, 1, -1]]
+    errors, limits = np.array([2.0, 2.0, 1.0, 3.0]), np.array([1.0, 2.0, 3.0, 4.0])
+    assert match(pairs, errors, limits, 3).tolist() == [
+        [-1, -1, -1],
+        [-1, 0, -1],
+        [0, -1, -1],
+        [0, 1, -1],
+    ]
+    assert match(pairs, errors, limits[:1], 3, inclusive=True).tolist() == [[-1, 0, -1]]
+    assert match(pairs, errors, limits[3:], 3, costs=-errors).tolist() == [[0, 1, -1]]
+    assert (match(pairs, errors * np.nan, limits, 3) == -1).all()
+
+
+@given(seeds, st.sampled_from([None, RECALLS_101]))
+def test_average_precision_equals_the_plain_formula(random, recalls):
+    outcome = random.integers(-1, 2, (1, 30)).astype(np.int8)
+    ranking, targets = random.permutation(30), int((outcome == 1).sum() + random.integers(1, 9))
+    hits = outcome[0, ranking][outcome[0, ranking] >= 0].cumsum()
+    precision, recall = hits / np.arange(1, len(hits) + 1), hits / targets
+    at = np.arange(1, targets + 1) / targets if recalls is None else recalls
+    expected = np.mean([precision[recall >= r].max(initial=0) for r in at])
+    assert average_precision(outcome, ranking, targets, recalls)[0] == pytest.approx(expected)
+
+
+@given(
+    seeds, st.sampled_from([3, 50, 1500]), st.sampled_from([0.1, 30]), st.sampled_from([1, -0.8])
+)
+def test_mean_distances_equal_the_plain_formulas(random, count, size, scale):
+    mesh, truth = Mesh(random.normal(0, 20, (count, 3)), [(0, 1, 2)]), random_pose(random)
+    estimate = near(truth, random, size) @ Pose(np.eye(3) * scale, (0, 0, 0))
+    a, b = estimate.apply(mesh.vertices), truth.apply(mesh.vertices)
+    in_image = np.linalg.norm(CAMERA.project(a) - CAMERA.project(b), axis=1)
+    assert sixdof.add(estimate, truth, mesh) == pytest.approx(np.linalg.norm(a - b, axis=1).mean())
+    assert sixdof.add_s(estimate, truth, mesh) == pytest.approx(cdist(b, a).min(axis=1).mean())
+    assert sixdof.projection_error(estimate, truth, mesh, CAMERA) == pytest.approx(in_image.mean())
+
+
+def test_rotation_and_translation_errors(models):
+    truth = random_pose(np.random.default_rng(0))
+    estimate = shift(3, 0, 4) @ truth @ Pose.from_axis_angle((0, 0, 1), 50)
+    assert sixdof.translation_error(estimate, truth) == pytest.approx(5)
+    assert sixdof.rotation_error(estimate, truth) == pytest.approx(50)
+    assert sixdof.rotation_error(estimate, truth, models[5]) == pytest.approx(5)  # Eight teeth.

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
-from support import CAMERA, box, editing, shift
+from support import cubes, editing, shift
 
 import sixdof
 from sixdof import Estimate, Pose, Scorer, SixdofError, SixdofWarning, score
@@ -23,14 +23,6 @@ def clean(pristine, rough):
     return scores
 
 
-def cubes(root, poses, fractions=None):
-    """One image of 40 mm cubes, whose diameter is 69.3 mm."""
-    depth = np.zeros((120, 160), np.float32)
-    frame = sixdof.AnnotatedFrame(sixdof.Frame(CAMERA, depth), [1] * len(poses), poses, fractions)
-    sixdof.write_dataset(root, {1: box()}, {0: [frame]})
-    return root
-
-
 def test_ground_truth_scores_one(pristine, truth):
     scores = score(truth, pristine)
     assert (scores.ar, scores.targets, scores.time_per_image, scores.notes) == (1, 16, 0.5, [])
@@ -41,8 +33,8 @@ def test_scores_known_in_closed_form(tmp_path):
     root = cubes(tmp_path / "cubes", [shift(z=220)])
     scorer, estimate = Scorer(root), [Estimate(0, 0, 1, 1, shift(x=10, z=220))]
     errors = scorer.errors(estimate)
-    assert (errors.mssd_mm[0], errors.mspd_px[0]) == pytest.approx((10, 10))
-    np.testing.assert_allclose(errors.vsd, 1 - 30 / 50, atol=2e-4)
+    assert (errors["mssd_mm"][0], errors["mspd_px"][0]) == pytest.approx((10, 10))
+    assert (errors["vsd_0.05"][0], errors["vsd_0.50"][0]) == pytest.approx((0.4, 0.4), abs=2e-4)
     # 10 mm is 0.144 d, and 10 px are 40 px at a width of 640. An error at a threshold fails it.
     assert recalls(scorer.score(estimate)) == pytest.approx((0.2, 0.8, 0.2))
 
@@ -226,7 +218,7 @@ def test_matrices_that_are_no_rotations_are_scored_as_given(pristine, truth, mod
     with pytest.warns(SixdofWarning, match=r"row 0: .* 2 of 16 estimates \(1 mirrored, 1 scaled"):
         assert score(rows + truth[2:], pristine).ar < 1
     farthest = np.linalg.norm(models[1].mesh.vertices, axis=1).max()
-    assert Scorer(pristine).errors(rows).mssd_mm[0] == pytest.approx(0.1 * farthest)
+    assert Scorer(pristine).errors(rows)["mssd_mm"][0] == pytest.approx(0.1 * farthest)
 
 
 def cut(path):

@@ -10,3 +10,5 @@ Floats32: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bytes: TypeAlias = NDArray[np.uint8]
 Bools: TypeAlias = NDArray[np.bool_]
+Table: TypeAlias = dict[str, NDArray[Any]]
+"""Columns by name."""

@@ -8,7 +8,7 @@ import numpy as np
 from sixdof.datasets import parts
 from sixdof.datasets.tabletop import tabletop_frame
 from sixdof.estimate.submission import estimate_dataset
-from sixdof.evaluate.scorer import score
+from sixdof.evaluate.localization import score
 from sixdof.evaluate.scores import Scores
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.dataset_writer import check_new_folder, write_dataset

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,6 +18,8 @@ Split = Annotated[
     str | None,
     typer.Option(help="The split's folder, such as val or test_kinect. Default: the test split."),
 ]
+Sensor = Annotated[str | None, typer.Option(help="In a data set with several. Default: BOP's.")]
+Models = Annotated[Path | None, typer.Option(help="Another folder of obj_NNNNNN meshes.")]
 
 _QUIET_SECONDS = 1.5
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sixdof.cli.console import JsonFlag, print_json
-from sixdof.cli.eval import Breakdown, print_scores
+from sixdof.cli.score_tables import Breakdown, print_localization
 
 
 def demo(
@@ -29,7 +29,7 @@ def demo(
         return
     if sys.stdout.isatty():
         _print_picture(done.picture)
-    print_scores(str(done.results), done.scores, [Breakdown.OBJECT])
+    print_localization(str(done.results), done.scores, [Breakdown.OBJECT])
     typer.echo(f"\nThe picture is {done.picture}. To run the steps yourself:")
     typer.echo(f'  sixdof estimate --dataset "{done.dataset}" --out "{done.results}"')
     typer.echo(f'  sixdof eval "{done.results}" --dataset "{done.dataset}"')

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sixdof.cli.console import JsonFlag, Split, Threads, print_json, progress_bar
+from sixdof.cli.console import JsonFlag, Models, Sensor, Split, Threads, print_json, progress_bar
 from sixdof.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _FOR_FRAME = (
     "depth_units",
     "depth_scale",
 )
-_FOR_DATASET = ("task", "split", "targets", "models", "detections")
+_FOR_DATASET = ("task", "split", "sensor", "targets", "models", "detections")
 
 
 class Task(StrEnum):
@@ -63,10 +63,9 @@ def estimate(
         Task | None, typer.Option(help="Counts from the targets file (the default), or unknown.")
     ] = None,
     split: Split = None,
+    sensor: Sensor = None,
     targets: Annotated[Path | None, typer.Option(help="Another targets file.")] = None,
-    models: Annotated[
-        Path | None, typer.Option(help="Another folder of obj_NNNNNN meshes.")
-    ] = None,
+    models: Models = None,
     detections: Annotated[
         Path | None, typer.Option(help="Search only in these 2D detections (BOP's COCO format).")
     ] = None,
@@ -101,13 +100,14 @@ def estimate(
 
         options: dict[str, Any] = {
             "targets": targets,
-            "models": models,
             "detections": detections,
             "min_score": min_score,
             "color": color,
         }
         options |= tuning | {"task": (task or Task.LOCALIZATION).value}
-        _estimate_dataset(Dataset(dataset, split), out, coco, options, as_json)
+        _estimate_dataset(
+            Dataset(dataset, split, sensor=sensor, models=models), out, coco, options, as_json
+        )
     elif meshes and depth and camera:
         from sixdof.cli.frame import FrameFiles, FrameQuery, estimate_frame
 

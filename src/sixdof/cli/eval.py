@@ -1,45 +1,92 @@
-"""`sixdof eval`."""
+"""The options of `sixdof eval`, the official evaluators' among them."""
 
+import os
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sixdof.cli.console import JsonFlag, Split, Threads, print_json, print_table, progress_bar
+from sixdof.cli.console import JsonFlag, Models, Sensor, Split
+from sixdof.cli.score_tables import Breakdown
 from sixdof.errors import SixdofError
-
-if TYPE_CHECKING:
-    from sixdof.evaluate.scores import Recall, Scores
-
-_RECALL_HEADER = ["Targets", "AR", "VSD", "MSSD", "MSPD"]
+from sixdof.geometry.units import millimetres_per
 
 
 class Task(StrEnum):
     LOCALIZATION = "localization"
+    DETECTION = "detection"
+    BBOX = "bbox"
+    SEGM = "segm"
+    NOCS = "nocs"
+    INDUSTRYSHAPES = "industryshapes"
 
 
-class Breakdown(StrEnum):
-    OBJECT = "object"
-    SCENE = "scene"
-    THRESHOLD = "threshold"
+class BoxType(StrEnum):
+    AMODAL = "amodal"
+    MODAL = "modal"
+
+
+_BOP = {"dataset", "split", "sensor", "models", "targets", "eval_path"}
+_OPTIONS_OF = {
+    Task.LOCALIZATION: _BOP
+    | {"by", "errors", "image_size", "vsd_delta", "classic", "recall_at", "symmetric"},
+    Task.DETECTION: _BOP | {"by", "errors", "image_size"},
+    Task.BBOX: _BOP | {"bbox_type"},
+    Task.SEGM: _BOP | {"bbox_type"},
+    Task.NOCS: {"errors", "recall_at", "symmetric", "classes", "dense"},
+    Task.INDUSTRYSHAPES: {"dataset", "models"},
+}
+
+
+def _official(name: str) -> Any:
+    return typer.Option(name, hidden=True)
 
 
 def evaluate(
-    results: Annotated[list[Path], typer.Argument(help="Pose estimates in BOP's CSV format.")],
+    context: typer.Context,
+    results: Annotated[
+        list[Path] | None, typer.Argument(help="BOP's CSV or COCO files, or NOCS results.")
+    ] = None,
     dataset: Annotated[
-        list[Path], typer.Option(help="A BOP data set, or a folder of them. May be repeated.")
-    ],
-    task: Annotated[Task, typer.Option(help="The benchmark's task.")] = Task.LOCALIZATION,
+        list[Path] | None,
+        typer.Option(help="A data set, or a folder of them. May be repeated. Default: $BOP_PATH."),
+    ] = None,
+    task: Annotated[Task, typer.Option(case_sensitive=False)] = Task.LOCALIZATION,
     split: Split = None,
+    sensor: Sensor = None,
+    models: Models = None,
     targets: Annotated[Path | None, typer.Option(help="Another targets file.")] = None,
     by: Annotated[
         list[Breakdown] | None,
         typer.Option(help="Tables to show. Default: object. May be repeated."),
     ] = None,
+    classic: Annotated[
+        bool, typer.Option("--classic", help="Also ADD(-S), AUC, projection, n deg m cm and BOP18.")
+    ] = False,
+    recall_at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="5deg,2cm", help="Limits of your own. May be repeated."),
+    ] = None,
+    symmetric: Annotated[
+        str | None, typer.Option(help="Object ids for ADD(-S), or NOCS classes round about y.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(help="NOCS: the names of classes 1, 2, ...")
+    ] = None,
+    dense: Annotated[
+        bool, typer.Option("--dense", help="NOCS: the grid that papers plot.")
+    ] = False,
+    bbox_type: Annotated[
+        BoxType | None, typer.Option("--bbox-type", "--bbox_type", help="Default: amodal.")
+    ] = None,
+    errors: Annotated[
+        Path | None, typer.Option(help="Write errors and matches to this CSV.")
+    ] = None,
     eval_path: Annotated[
-        Path | None, typer.Option(help="Write NAME/scores_bop19.json in this folder, as BOP does.")
+        Path | None,
+        typer.Option("--eval-path", "--eval_path", help="Write BOP's NAME/scores_*.json here."),
     ] = None,
     vsd_delta: Annotated[
         float | None, typer.Option(help="VSD's visibility tolerance in mm. Default: 15; ITODD 5.")
@@ -47,98 +94,94 @@ def evaluate(
     image_size: Annotated[
         str | None, typer.Option(metavar="WxH", help="For a data set without any images.")
     ] = None,
-    threads: Threads = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            "--threads",
+            "--num_workers",
+            "--num_worker",
+            min=1,
+            envvar="BOP_NUM_WORKERS",
+            help="Default: one for each core.",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
+    result_filenames: Annotated[str | None, _official("--result_filenames")] = None,
+    results_path: Annotated[Path | None, _official("--results_path")] = None,
+    targets_filename: Annotated[str | None, _official("--targets_filename")] = None,
+    ann_type: Annotated[Task | None, _official("--ann_type")] = None,
+    # These choose among the official tools' back ends and temporary files. There are none here.
+    renderer_type: Annotated[str | None, _official("--renderer_type")] = None,
+    device: Annotated[str | None, _official("--device")] = None,
+    use_gpu: Annotated[bool, _official("--use_gpu")] = False,
+    cleanup_eval: Annotated[bool, _official("--cleanup_eval")] = False,
 ) -> None:
-    """Score pose estimates as the BOP benchmark does."""
-    from sixdof.evaluate.scorer import Scorer
-    from sixdof.evaluate.scores import mean_recall
-    from sixdof.evaluate.submissions import datasets_for
-    from sixdof.formats.results_csv import read_results
+    """Score results as the BOP, IndustryShapes and NOCS benchmarks do.
 
-    outputs = _official_paths(results, eval_path) if eval_path else []
-    size = _parse_size(image_size) if image_size else None
-    tables = [read_results(path) for path in results]
-    datasets = datasets_for(results, dataset, split)
-    done: dict[int, Scores] = {}
-    with progress_bar("Scoring") as progress:
-        for one in dict.fromkeys(datasets):
-            scorer = Scorer(
-                one,
-                targets=targets,
-                vsd_delta_mm=vsd_delta,
-                image_size=size,
-                threads=threads,
-                progress=progress,
-            )
-            done |= {k: scorer.score(table) for k, table in enumerate(tables) if datasets[k] is one}
-    scores = [done[k] for k in range(len(results))]
-    for one_score, path in zip(scores, outputs, strict=False):
-        one_score.write_official(path)
+    The official evaluators' flags work too, also under their scripts' names: sixdof
+    eval_bop19_pose, eval_bop24_pose and eval_bop22_coco.
+    """
+    from sixdof.cli.scoring import Job, run
 
-    mean = mean_recall(scores) if len({d.root for d in datasets}) == len(results) > 1 else None
-    if as_json:
-        each = [s.as_dict() | {"file": str(path)} for s, path in zip(scores, results, strict=True)]
-        print_json(
-            each[0] if len(each) == 1 else {"results": each, "mean": mean and mean.as_dict()}
-        )
-        return
-    for one_score, path in zip(scores, results, strict=True):
-        print_scores(str(path), one_score, by or [Breakdown.OBJECT])
-        if len(scores) > 1:
-            typer.echo()
-    if len(scores) > 1:
-        rows = [_row(path.name, s) for s, path in zip(scores, results, strict=True)]
-        rows += [_row("Mean over data sets", mean)] if mean else []
-        print_table(["Results", *_RECALL_HEADER], rows, total=bool(mean))
-
-
-def print_scores(name: str, scores: "Scores", breakdowns: list[Breakdown]) -> None:
-    counts = scores.estimates
-    typer.echo(f"{name} on {scores.dataset}/{scores.split}: BOP19 localization")
-    typer.echo(
-        f"{counts.scored} of {counts.given} estimates scored ({counts.beyond_count} beyond the "
-        f"instance count, {counts.not_a_target} not for a target)"
-        + (f"; {scores.time_per_image:.3g} s per image" if scores.time_per_image >= 0 else "")
+    task, files = ann_type or task, list(results or [])
+    for name in set().union(*_OPTIONS_OF.values()) - _OPTIONS_OF[task]:
+        if context.params[name] not in (None, False, (), []):
+            raise SixdofError(f"--{name.replace('_', '-')} has no meaning for the task {task}")
+    if result_filenames:
+        folder = results_path or Path(os.environ.get("BOP_RESULTS_PATH", ""))
+        files += [folder / name for name in _words(result_filenames)]
+        eval_path = eval_path or _from_environment("BOP_EVAL_PATH")
+    if not files:
+        raise SixdofError("no results given; name at least one file")
+    folders = dataset or list(filter(None, [_from_environment("BOP_PATH")]))
+    if not folders and task is not Task.NOCS:
+        raise SixdofError("no data set given; pass --dataset DIR, or set BOP_PATH")
+    job = Job(
+        files,
+        folders,
+        split=split,
+        sensor=sensor,
+        models=models,
+        targets=targets,
+        targets_filename=targets_filename,
+        by=by or [Breakdown.OBJECT],
+        classic=classic or bool(recall_at) or symmetric is not None,
+        recall_at=[_parse_limits(text) for text in recall_at or ()],
+        symmetric=None if symmetric is None else _words(symmetric),
+        classes=_words(classes or ""),
+        dense=dense,
+        modal=bbox_type is BoxType.MODAL,
+        errors=errors,
+        eval_path=eval_path,
+        vsd_delta=vsd_delta,
+        image_size=_parse_size(image_size) if image_size else None,
+        threads=threads,
+        as_json=as_json,
     )
-    for breakdown in breakdowns:
-        typer.echo()
-        if breakdown is Breakdown.THRESHOLD:
-            _print_thresholds(scores)
-        else:
-            parts = scores.per_object if breakdown is Breakdown.OBJECT else scores.per_scene
-            rows = [*(_row(i, recall) for i, recall in parts.items()), _row("All", scores)]
-            print_table([breakdown.title(), *_RECALL_HEADER], rows, total=True)
-    for note in scores.notes:
-        typer.echo(f"Note: {note}")
+    run(task.value, job)
 
 
-def _print_thresholds(scores: "Scores") -> None:
-    from sixdof.evaluate.protocol import FRACTIONS, PIXELS
-
-    curves = scores.per_threshold
-    vsd = [sum(taus) / len(taus) for taus in zip(*curves.get("vsd", []), strict=True)]
-    labels = [
-        f"{fraction:.2f} | {px:.0f} px" for fraction, px in zip(FRACTIONS, PIXELS, strict=True)
-    ]
-    rows = zip(labels, vsd or [None] * len(labels), curves["mssd"], curves["mspd"], strict=True)
-    total = ["All", scores.ar_vsd, scores.ar_mssd, scores.ar_mspd]
-    print_table(["Threshold", "VSD", "MSSD", "MSPD"], [*rows, total], total=True)
+def _from_environment(name: str) -> Path | None:
+    return Path(os.environ[name]) if os.environ.get(name) else None
 
 
-def _row(label: object, recall: "Recall") -> list[object]:
-    return [label, recall.targets, recall.ar, recall.ar_vsd, recall.ar_mssd, recall.ar_mspd]
-
-
-def _official_paths(results: list[Path], eval_path: Path) -> list[Path]:
-    from sixdof.formats.files import check_outputs
-
-    paths = [eval_path / path.stem / "scores_bop19.json" for path in results]
-    check_outputs(paths)
-    return paths
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
 
 
 def _parse_size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX,]\s*(\d{1,9})\s*", text)):
         raise SixdofError(f"--image-size is {text!r}, expected width and height like 640x480")
     return int(match[1]), int(match[2])
+
+
+def _parse_limits(text: str) -> tuple[float, float]:
+    """Degrees and millimetres, from text like `5deg,2cm` in either order."""
+    limit = r"(\d*\.?\d+) *(deg|°|mm|cm|in|m)"
+    if match := re.fullmatch(rf" *{limit}[ ,]*{limit} *", text.lower()):
+        length, angle = sorted(
+            [match.group(1, 2), match.group(3, 4)], key=lambda p: p[1] in ("deg", "°")
+        )
+        if angle[1] in ("deg", "°") and length[1] not in ("deg", "°"):
+            return float(angle[0]), float(length[0]) * millimetres_per(length[1])
+    raise SixdofError(f"--recall-at is {text!r}, expected an angle and a length like 5deg,2cm")

@@ -24,6 +24,13 @@ app.command("demo")(demo)
 app.command("eval")(evaluate)
 app.command("estimate")(estimate)
 app.command("prepare")(prepare)
+# The official scripts' names, so that a command line of theirs runs as it is.
+for script, task in {
+    "eval_bop19_pose": "localization",
+    "eval_bop24_pose": "detection",
+    "eval_bop22_coco": "segm",
+}.items():
+    app.command(script, hidden=True, context_settings={"default_map": {"task": task}})(evaluate)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,12 +1,12 @@
 """BOP's rule for which rendered pixels a camera sees."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof.arrays import Floats, Floats32
+from sixdof.arrays import Bools, Floats, Floats32
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
@@ -25,6 +25,42 @@ def without_skew(K: Floats) -> Floats:
     return plain
 
 
+class Silhouette(NamedTuple):
+    """One instance in an image. The masks cover the rows and columns of `place`."""
+
+    place: tuple[slice, slice]
+    full: Bools
+    visible: Bools
+    visible_fraction: float
+
+
+def silhouettes(
+    meshes: Sequence[Mesh],
+    poses: Pose,
+    camera: Camera,
+    depth_mm: Floats32 | None = None,
+    delta_mm: float = DELTA_MM,
+) -> Iterator[Silhouette]:
+    """BOP's masks and `visib_fract` of each instance. Without depth, only they hide each other."""
+    width, height = camera.width, camera.height
+    camera = Camera(without_skew(camera.K), width, height)
+    if depth_mm is None:
+        depth_mm, _ = render_scene(meshes, poses, camera)
+    measured = camera.checked_depth(depth_mm)
+    # The silhouette counts on a canvas of three by three images, so truncation shows.
+    canvas = (-width, -height, 2 * width, 2 * height)
+    for mesh, pose in zip(meshes, poses, strict=True):
+        patch, (rows, cols) = render_patch(mesh, pose, camera, canvas)
+        top, left = max(rows.start, 0), max(cols.start, 0)
+        inside = patch[top - rows.start :, left - cols.start :]
+        inside = inside[: max(height - top, 0), : max(width - left, 0)].copy()
+        seen = _mark(inside, left, top, measured, camera.K, delta_mm) if inside.size else 0
+        place = slice(top, top + inside.shape[0]), slice(left, left + inside.shape[1])
+        yield Silhouette(
+            place, inside != 0, inside > 0, seen / max(int(np.count_nonzero(patch)), 1)
+        )
+
+
 def visible_fractions(
     meshes: Sequence[Mesh],
     poses: Pose,
@@ -32,31 +68,14 @@ def visible_fractions(
     depth_mm: Floats32 | None = None,
     delta_mm: float = DELTA_MM,
 ) -> list[float]:
-    """BOP's `visib_fract` of each instance. Without depth, only they hide each other."""
-    width, height = camera.width, camera.height
-    camera = Camera(without_skew(camera.K), width, height)
-    if depth_mm is None:
-        depth_mm, _ = render_scene(meshes, poses, camera)
-    measured = camera.checked_depth(depth_mm)
-    fractions = []
-    for mesh, pose in zip(meshes, poses, strict=True):
-        # The silhouette counts on a canvas of three by three images, so truncation shows.
-        patch, (rows, cols) = render_patch(
-            mesh, pose, camera, (-width, -height, 2 * width, 2 * height)
-        )
-        top, left = max(rows.start, 0), max(cols.start, 0)
-        inside = patch[top - rows.start :, left - cols.start :]
-        inside = inside[: max(height - top, 0), : max(width - left, 0)].copy()
-        seen = _count_visible(inside, left, top, measured, camera.K, delta_mm)
-        fractions.append(seen / max(int(np.count_nonzero(patch)), 1))
-    return fractions
+    return [one.visible_fraction for one in silhouettes(meshes, poses, camera, depth_mm, delta_mm)]
 
 
 @kernel
-def _count_visible(
+def _mark(
     patch: Floats32, left: int, top: int, depth_mm: Floats32, K: Floats, delta_mm: float
 ) -> int:
-    return mark_visibility(patch, left, top, depth_mm, f32(1), K, delta_mm)
+    return mark_visibility(patch, left, top, depth_mm, f32(1), K, delta_mm, np.bool_(True))
 
 
 @helper
@@ -68,10 +87,12 @@ def mark_visibility(
     depth_scale: float,
     K: Floats,
     delta_mm: float,
+    holes_show: Any,
 ) -> int:
     """Turn rendered depth into distance from the camera, negative where hidden; count the visible.
 
-    A pixel is visible if nothing was measured there, or nothing over `delta_mm` in front of it.
+    A pixel is visible if nothing was measured over `delta_mm` in front of it. Where depth is
+    missing, it is visible if `holes_show` (BOP19) and hidden if not (BOP18).
     """
     height, width = patch.shape
     across = np.empty(width)
@@ -85,7 +106,9 @@ def mark_visibility(
             stretch = np.sqrt(across[col] + down)
             rendered = f32(rendered_row[col] * stretch)
             measured = f32(f32(measured_row[col]) * depth_scale * stretch)
-            seen = (rendered > 0) & ((rendered - measured <= delta_mm) | (measured == 0))
+            seen = (rendered > 0) & (
+                holes_show if measured == 0 else rendered - measured <= delta_mm
+            )
             rendered_row[col] = rendered if seen else -rendered
             visible += seen
     return visible

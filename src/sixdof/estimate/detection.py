@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sixdof.arrays import Bools, Floats32
+from sixdof.formats.coco import box_around
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
@@ -33,11 +34,8 @@ class Detection:
     def box(self) -> tuple[int, int, int, int]:
         """x, y, width and height of the silhouette in the image, hidden parts included."""
         patch, (rows, cols) = self._patch
-        down, across = np.nonzero(patch)
-        if not len(down):
-            return 0, 0, 0, 0
-        x, y = cols.start + int(across.min()), rows.start + int(down.min())
-        return x, y, int(np.ptp(across)) + 1, int(np.ptp(down)) + 1
+        x, y, width, height = map(int, box_around(patch > 0))
+        return (cols.start + x, rows.start + y, width, height) if width else (0, 0, 0, 0)
 
     @property
     def mask(self) -> Bools:

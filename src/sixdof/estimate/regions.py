@@ -35,8 +35,8 @@ def region_of_detections(
     best = sorted(detections, key=lambda detection: -detection.score)
     region = np.zeros(shape, bool)
     for detection in best[: _MOST_WITHOUT_COUNT if count is None else count + _SPARE_DETECTIONS]:
-        if detection.mask:
-            region |= detection.mask.as_mask(shape)
+        if mask := detection.mask():
+            region |= mask.as_mask(shape)
         elif detection.bbox:
             region |= _box_mask(detection.bbox, shape)
     return region

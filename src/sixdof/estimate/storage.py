@@ -1,7 +1,7 @@
 """Prepared models on disk: a NumPy archive of plain arrays, with a format version.
 
-The archive holds the whole source model beside the tables derived from it. Tables of another version
-are derived again on loading, so the search can change without any file going out of date.
+The archive holds the whole source model beside the tables derived from it. Tables of another
+version are derived again on loading, so the search can change without any file going out of date.
 """
 
 import zipfile

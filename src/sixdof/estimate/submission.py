@@ -10,10 +10,9 @@ from sixdof.errors import SixdofError, located
 from sixdof.estimate.detection import Detection
 from sixdof.estimate.estimator import Estimator
 from sixdof.estimate.regions import region_of_detections
-from sixdof.formats.coco import CocoLike, CocoResult, RunLengths, read_coco_results
+from sixdof.formats.coco import CocoLike, CocoResult, encode_mask, read_coco_results
 from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath
-from sixdof.formats.models import ModelFolder
 from sixdof.formats.results import Estimate, Results
 from sixdof.formats.targets import Targets, read_targets
 from sixdof.parallel import Progress
@@ -34,7 +33,6 @@ def estimate_dataset(
     *,
     task: Literal["localization", "detection"] = "localization",
     targets: StrPath | None = None,
-    models: StrPath | None = None,
     mesh_units: str | None = None,
     detections: CocoLike | None = None,
     min_score: float | None = None,
@@ -58,7 +56,7 @@ def estimate_dataset(
     for hint in read_coco_results(detections) if detections is not None else ():
         hints[hint.scene_id, hint.image_id].setdefault(hint.category_id, []).append(hint)
 
-    folder = ModelFolder(models) if models else dataset.models()
+    folder = dataset.models()
     images = [counts for scene in wanted.values() for counts in scene.values()]
     obj_ids = None if None in images else sorted({i for counts in images for i in counts or ()})
     estimator = Estimator(
@@ -104,7 +102,13 @@ def as_coco(
 ) -> list[CocoResult]:
     return [
         CocoResult(
-            scene_id, im_id, d.obj_id, d.score, list(d.box), RunLengths.from_mask(d.mask), seconds
+            scene_id=scene_id,
+            image_id=im_id,
+            category_id=d.obj_id,
+            score=d.score,
+            bbox=list(d.box),
+            segmentation=encode_mask(d.mask),
+            time=seconds,
         )
         for d in found
     ]

@@ -1,8 +1,8 @@
-"""Greedy matching of estimates to ground truth."""
+"""Greedy matching of estimates to ground truth, for every protocol."""
 
 import numpy as np
 
-from sixdof.arrays import Floats, Ints
+from sixdof.arrays import Bools, Floats, Ints
 from sixdof.jit import kernel
 
 
@@ -20,26 +20,53 @@ def rank_in_groups(groups: Ints, scores: Floats) -> tuple[Ints, Ints]:
     return order, np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
 
 
-def match(pairs: Ints, errors: Floats, thresholds: Floats, gt_count: int) -> Ints:
-    """For each threshold, the estimate that takes each ground truth, or -1.
+def match(
+    pairs: Ints,
+    errors: Floats,
+    limits: Floats,
+    est_count: int,
+    *,
+    inclusive: bool = False,
+    costs: Floats | None = None,
+) -> Ints:
+    """For each limit, the ground truth that each estimate takes, or -1.
 
-    In the order of `pair_up`'s pairs, an estimate takes the free ground truth of least error, if
-    that is under the threshold. Ties go to the earlier ground truth.
+    In the order of `pair_up`'s pairs, an estimate takes the free ground truth of least cost among
+    those whose error is under the limit. Errors and limits may be pairs of numbers, which must both
+    hold. The cost is by default their sum. Ties go to the earlier pair, and NaN never matches.
     """
-    taken_by = np.full((len(thresholds), gt_count), -1, np.int32)
-    _match(pairs, errors.copy(), thresholds.copy(), taken_by)
-    return taken_by
+    errors, limits = (
+        np.array(x if x.ndim == 2 else x[:, None], np.float64) for x in (errors, limits)
+    )
+    limits = limits if inclusive else np.nextafter(limits, -np.inf)
+    costs = errors.sum(axis=1) if costs is None else costs.astype(np.float64)
+    hopeful = (errors <= limits.max(axis=0)).all(axis=1)
+    taken = np.full((len(limits), est_count), -1, np.int32)
+    gt_count = int(pairs[:, 1].max(initial=0)) + 1
+    _match(pairs[hopeful], errors[hopeful], costs[hopeful], limits, gt_count, taken)
+    return taken
+
+
+def found_by(taken: Ints, gt_count: int) -> Bools:
+    """From `match`'s answer: for each limit, whether each ground truth is taken."""
+    found = np.zeros((len(taken), gt_count + 1), bool)
+    np.put_along_axis(found, taken, True, axis=1)
+    return found[:, :-1]
 
 
 @kernel
-def _match(pairs: Ints, errors: Floats, thresholds: Floats, taken_by: Ints) -> None:
-    for level in range(len(thresholds)):
-        best, least = -1, thresholds[level]
+def _match(
+    pairs: Ints, errors: Floats, costs: Floats, limits: Floats, gt_count: int, taken: Ints
+) -> None:
+    last_taken_at = np.zeros(gt_count, np.int64)
+    for level in range(len(limits)):
+        best, least = -1, np.inf
+        first_limit, second_limit = limits[level, 0], limits[level, -1]
         for pair in range(len(pairs)):
             est, gt = pairs[pair, 0], pairs[pair, 1]
-            if errors[pair] < least and taken_by[level, gt] < 0:
-                best, least = gt, errors[pair]
-            if pair + 1 == len(pairs) or pairs[pair + 1, 0] != est:
-                if best >= 0:
-                    taken_by[level, best] = est
-                best, least = -1, thresholds[level]
+            within = (errors[pair, 0] <= first_limit) & (errors[pair, -1] <= second_limit)
+            if within & (costs[pair] < least) & (last_taken_at[gt] <= level):
+                best, least = gt, costs[pair]
+            if best >= 0 and (pair + 1 == len(pairs) or pairs[pair + 1, 0] != est):
+                taken[level, est], last_taken_at[best] = best, level + 1
+                best, least = -1, np.inf

@@ -62,7 +62,7 @@ def _search(
             for s in range(len(bounds)):
                 if bounds[s] < best:
                     moved = transform(G, transform(rows_of(symmetries[s]), vertex))
-                    bounds[s] = max(bounds[s], _square_gap(target, moved, project))
+                    bounds[s] = max(bounds[s], square_gap(target, moved, project))
                     if bounds[s] < lowest:
                         chosen, lowest = s, bounds[s]
             if chosen < 0:
@@ -70,7 +70,7 @@ def _search(
             GS = compose(G, rows_of(symmetries[chosen]))
             for i in range(len(squares)):
                 vertex = columns[0, i], columns[1, i], columns[2, i]
-                squares[i] = _square_gap(transform(E, vertex), transform(GS, vertex), project)
+                squares[i] = square_gap(transform(E, vertex), transform(GS, vertex), project)
             largest = 0
             for i in range(len(bits)):
                 largest = max(largest, bits[i])
@@ -84,7 +84,7 @@ def _search(
 
 
 @helper
-def _square_gap(a: Point, b: Point, project: bool) -> float:
+def square_gap(a: Point, b: Point, project: bool) -> float:
     if project:
         square = (a[0] / a[2] - b[0] / b[2]) ** 2 + (a[1] / a[2] - b[1] / b[2]) ** 2
     else:

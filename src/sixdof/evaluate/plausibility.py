@@ -1,11 +1,14 @@
 """Mistakes that would pass for a poor method: wrong units, and matrices that are no rotations."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from sixdof.arrays import Floats, Ints
-from sixdof.errors import SixdofError
+from sixdof.errors import SixdofError, SixdofWarning
+from sixdof.formats.dataset import Dataset
 from sixdof.formats.results import Results
 from sixdof.geometry.model import Model
 from sixdof.geometry.units import likely_unit
@@ -63,33 +66,51 @@ def check_depth_scale(path: Path | None, ratios: Floats) -> None:
         )
 
 
-def rotation_warnings(results: Results) -> list[str]:
-    poses = results.poses
-    if not len(odd := np.flatnonzero(~poses.is_rigid())):
-        return []
-    mirrored = int((np.linalg.det(poses.R[odd]) < 0).sum())
-    return [
-        f"{results.place(odd[0])}: R is not a rotation in {len(odd)} of {len(results)} estimates "
-        f"({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); "
-        "scored as given, as in BOP"
-    ]
+def warn_of_poses(results: Results, scored: int, dataset: Dataset) -> list[str]:
+    """Issue and return the warnings about results that were scored all the same."""
+    poses, complaints = results.poses, []
+    if len(odd := np.flatnonzero(~poses.is_rigid())):
+        mirrored = int((np.linalg.det(poses.R[odd]) < 0).sum())
+        complaints.append(
+            f"{results.place(odd[0])}: R is not a rotation in {len(odd)} of {len(results)} "
+            f"estimates ({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); "
+            "scored as given, as in BOP"
+        )
+    if not scored:
+        complaints.append(
+            f"{results.source}: none of the {len(results)} estimates is for a target of "
+            f"{dataset.name}/{dataset.split}, so every score is 0"
+        )
+    return issued(complaints)
 
 
-def average_time(results: Results) -> float:
-    """Mean seconds over the images in the results, or -1 if any time is negative."""
-    times = results.times
+def issued(complaints: list[str]) -> list[str]:
+    for complaint in complaints:
+        warnings.warn(complaint, SixdofWarning, stacklevel=4)
+    return complaints
+
+
+def average_time(images: Ints, times: Floats, place: Callable[[int], str]) -> float:
+    """Mean seconds over the (scene, image) ids in the results, or -1 if any time is negative."""
     if not len(times) or times.min() < 0:
         return -1.0
-    _, first, image = np.unique(results.ids[:, :2], axis=0, return_index=True, return_inverse=True)
-    expected = first[image.ravel()]
-    if len(wrong := np.flatnonzero(np.abs(times - times[expected]) > _TIME_TOLERANCE_S)):
-        row = wrong[0]
+    first, image = first_appearances(images)
+    expected = times[first[image]]
+    if len(wrong := np.flatnonzero(np.abs(times - expected) > _TIME_TOLERANCE_S)):
         raise SixdofError(
-            f"{results.place(row)}: time is {times[row]:g}, but {times[expected[row]]:g} earlier "
+            f"{place(wrong[0])}: time is {times[wrong[0]]:g}, but {expected[wrong[0]]:g} earlier "
             "for this image; give the whole image's time in each row, or -1 "
             "(or is the row cut short?)"
         )
     return float(times[np.sort(first)].mean())
+
+
+def first_appearances(images: Ints) -> tuple[Ints, Ints]:
+    """Of rows of (scene, image) ids: each image's first row, and each row's image."""
+    _, first, image = np.unique(
+        images[:, 0] + 1j * images[:, 1], return_index=True, return_inverse=True
+    )
+    return first, image
 
 
 def median(values: Floats) -> float:

@@ -9,6 +9,8 @@ from sixdof.arrays import Floats, Ints
 from sixdof.datasets.visibility import DELTA_MM
 from sixdof.errors import SixdofError
 from sixdof.evaluate.max_distance import projection_distances, surface_distances
+from sixdof.evaluate.mean_distance import mean_distances, nearest_distances
+from sixdof.evaluate.pose_distance import angles_and_shifts
 from sixdof.evaluate.protocol import FRACTIONS
 from sixdof.evaluate.vsd import discrepancies
 from sixdof.geometry.camera import Camera, camera_for, intrinsic_matrix
@@ -53,7 +55,7 @@ def mspd(
 ) -> Floats:
     """Maximum Symmetry-aware Projection Distance, in pixels of `camera` (or a 3x3 matrix)."""
     model = as_model(model)
-    K = camera.K if isinstance(camera, Camera) else intrinsic_matrix(camera)
+    K = _matrix(camera)
     return _for_pairs(
         lambda T, pairs: projection_distances(model, T[pairs[:, 0]], T[pairs[:, 1]], K),
         estimate,
@@ -88,6 +90,66 @@ def vsd(
         truth,
         threads,
     )
+
+
+def add(
+    estimate: PoseLike, truth: PoseLike, model: Model | Mesh, *, threads: int | None = None
+) -> Floats:
+    """ADD: the mean distance in millimetres between each vertex's two places."""
+    mesh = _mesh(model)
+    return _for_pairs(lambda T, pairs: mean_distances(mesh, *T[pairs.T]), estimate, truth, threads)
+
+
+def add_s(
+    estimate: PoseLike, truth: PoseLike, model: Model | Mesh, *, threads: int | None = None
+) -> Floats:
+    """ADD-S: the mean distance in mm from each true vertex to the nearest estimated one."""
+    mesh = _mesh(model)
+    return _for_pairs(
+        lambda T, pairs: nearest_distances(mesh, *T[pairs.T]), estimate, truth, threads
+    )
+
+
+def projection_error(
+    estimate: PoseLike,
+    truth: PoseLike,
+    model: Model | Mesh,
+    camera: Camera | ArrayLike,
+    *,
+    threads: int | None = None,
+) -> Floats:
+    """The mean distance in pixels between each vertex's two projections."""
+    mesh, K = _mesh(model), _matrix(camera)
+    return _for_pairs(
+        lambda T, pairs: mean_distances(mesh, T[pairs[:, 0]], T[pairs[:, 1]], K),
+        estimate,
+        truth,
+        threads,
+    )
+
+
+def rotation_error(estimate: PoseLike, truth: PoseLike, model: Model | None = None) -> Floats:
+    """The angle in degrees between the rotations; with a `model`, the least over its symmetries."""
+    moves = model.symmetries.poses if model else None
+    return _for_pairs(
+        lambda T, pairs: angles_and_shifts(T[pairs[:, 0]], T[pairs[:, 1]], moves)[0],
+        estimate,
+        truth,
+        1,
+    )
+
+
+def translation_error(estimate: PoseLike, truth: PoseLike) -> Floats:
+    """The distance in millimetres between the translations."""
+    return _for_pairs(lambda T, pairs: angles_and_shifts(*T[pairs.T])[1], estimate, truth, 1)
+
+
+def _mesh(model: Model | Mesh) -> Mesh:
+    return model if isinstance(model, Mesh) else as_model(model).mesh
+
+
+def _matrix(camera: Camera | ArrayLike) -> Floats:
+    return camera.K if isinstance(camera, Camera) else intrinsic_matrix(camera)
 
 
 def _for_pairs(

@@ -1,10 +1,12 @@
 """The facts of the BOP protocol that no data set's files hold."""
 
 import re
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from sixdof.datasets.visibility import DELTA_MM
+from sixdof.geometry.model import Model
 
 FRACTIONS = np.arange(0.05, 0.51, 0.05)
 """VSD's taus, and the VSD and MSSD thresholds. The third is 0.15000000000000002, as in BOP."""
@@ -13,6 +15,33 @@ PIXELS = np.arange(5.0, 51.0, 5.0)
 """The MSPD thresholds, for an image `REFERENCE_WIDTH` wide."""
 
 REFERENCE_WIDTH = 640.0
+
+MILLIMETRES = np.arange(2.0, 21.0, 2.0)
+"""The absolute MSSD thresholds of 6D detection."""
+
+_MOST_ESTIMATES = {"xyzibd": 200}
+
+_ITODD_SYMMETRIC = (2, 3, 4, 5, 7, 8, 9, 11, 12, 14, 17, 18, 19, 23, 24, 25, 27, 28)
+_SYMMETRIC_FOR_ADD = {
+    "lm": (3, 7, 10, 11),
+    "lmo": (10, 11),
+    "tless": tuple(range(1, 31)),
+    "tudl": (),
+    "tyol": (3, 4, 5, 6, 7, 8, 10, 11, 12, 13, 15, 16, 17, 18, 19, 21),
+    "ruapc": (8, 9, 12, 13),
+    "icmi": (1, 2, 6),
+    "icbin": (1,),
+    "itodd": _ITODD_SYMMETRIC,
+    "itoddmv": _ITODD_SYMMETRIC,
+    "hb": (6, 10, 11, 12, 13, 14, 18, 24, 29),
+    "hbs": (10, 12, 18, 29),
+    "ycbv": (1, 13, 14, 16, 18, 19, 20, 21),
+    "hope": (),
+    "hopev": (),
+    "handal": (26, 35, 36, 37, 38, 39, 40),
+    "ipd": (8, 14, 18, 19, 20),
+    "xyzibd": (1, 2, 5, 8, 9, 11, 12, 16, 17),
+}
 
 _DELTAS_MM = {"itodd": 5.0}
 
@@ -27,6 +56,17 @@ _IMAGE_SIZES = {
 def vsd_delta_mm(dataset_name: str) -> float:
     """VSD's tolerance for visibility."""
     return next((_DELTAS_MM[word] for word in _words(dataset_name) if word in _DELTAS_MM), DELTA_MM)
+
+
+def most_estimates_per_image(dataset_name: str) -> int:
+    """How many estimates of one image count in 6D detection."""
+    return _MOST_ESTIMATES.get("".join(_words(dataset_name)), 100)
+
+
+def symmetric_ids(dataset_name: str, models: Mapping[int, Model]) -> Iterable[int]:
+    """The objects that ADD(-S) scores by ADD-S: the benchmark's, else those with symmetries."""
+    labelled = [i for i, model in models.items() if len(model.symmetries.poses) > 1]
+    return _SYMMETRIC_FOR_ADD.get("".join(_words(dataset_name)), labelled)
 
 
 def official_image_size(dataset_name: str, split: str) -> tuple[int, int] | None:

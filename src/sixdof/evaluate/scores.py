@@ -6,8 +6,6 @@ from typing import Any
 
 from sixdof.errors import SixdofError
 from sixdof.evaluate.protocol import FRACTIONS, PIXELS
-from sixdof.formats.files import StrPath
-from sixdof.formats.json_files import write_json
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,6 @@ class Scores(Recall):
         """The content of `scores_bop19.json`."""
         values = Recall.as_dict(self) | {"bop19_average_time_per_image": self.time_per_image}
         return {k: v for k, v in sorted(values.items()) if k.startswith("bop") and v is not None}
-
-    def write_official(self, path: StrPath) -> None:
-        write_json(path, self.official())
 
     def as_dict(self) -> dict[str, Any]:
         """What `sixdof eval --json` prints."""

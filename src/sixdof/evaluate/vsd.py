@@ -22,6 +22,7 @@ def discrepancies(
     K: Floats,
     delta_mm: float,
     taus: Floats,
+    holes_show: bool = True,
 ) -> Floats:
     """VSD at each tau, for `pairs` of (estimate, ground truth) indices into 4x4 `matrices`."""
     mesh = model.mesh
@@ -37,6 +38,7 @@ def discrepancies(
         without_skew(K),
         delta_mm,
         taus,
+        holes_show,
     )
 
 
@@ -53,6 +55,7 @@ def _discrepancies(
     K: Floats,
     delta_mm: float,
     taus: Floats,
+    holes_show: bool,
 ) -> Floats:
     """Renders each pose once, when a pair first needs it, and drops it after its last pair."""
     errors = np.empty((len(pairs), len(taus)))
@@ -72,7 +75,7 @@ def _discrepancies(
                 if facts[pose, 2] < 0:
                     patch, left, top = rasterize(columns, faces, K, matrices[pose], window)
                     facts[pose, 2] = mark_visibility(
-                        patch, left, top, depth, depth_scale, K, delta_mm
+                        patch, left, top, depth, depth_scale, K, delta_mm, holes_show
                     )
                     patches[pose], facts[pose, 0], facts[pose, 1] = patch, left, top
             _compare(patches[est], facts[est], patches[gt], facts[gt], diameter, taus, errors[pair])

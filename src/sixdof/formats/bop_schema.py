@@ -1,7 +1,7 @@
 """The entries of BOP's JSON files."""
 
 from collections.abc import Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -31,6 +31,7 @@ class CameraEntry(Struct, omit_defaults=True):
     """`camera.json`, or one image in `scene_camera.json`."""
 
     cam_K: Numbers | None = None
+    cam_model: dict[str, Any] | None = None
     fx: float | None = None
     fy: float | None = None
     cx: float | None = None
@@ -40,6 +41,9 @@ class CameraEntry(Struct, omit_defaults=True):
     height: Id | None = None
 
     def matrix(self) -> Floats:
+        if self.cam_model and self.cam_K is None:
+            name = str(self.cam_model.get("projection_model_type", "without a name"))[:80]
+            raise SixdofError(f"the camera model {name} is not supported; only a pinhole cam_K is")
         values = [self.fx, 0, self.cx, 0, self.fy, self.cy, 0, 0, 1]
         if self.cam_K is not None:
             values = list(flat("cam_K", self.cam_K, 9))

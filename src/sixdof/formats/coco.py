@@ -1,29 +1,29 @@
 """2D detections in BOP's COCO format."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
-from msgspec import Struct
+import numpy as np
+from msgspec import Meta, Struct
 
 from sixdof.arrays import Bools, Ints
 from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import Id
 from sixdof.formats.files import StrPath, write_bytes
-from sixdof.formats.json_files import read_json
+from sixdof.formats.json_files import decode, read_json
 from sixdof.formats.rle import decode_runs, encode_runs, parse_runs
 from sixdof.geometry.camera import check_image_size
 from sixdof.geometry.checks import LARGEST_VALUE
+
+Finite: TypeAlias = Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 
 
 class RunLengths(Struct, gc=False):
     counts: str | list[Id] = ""
     size: list[Id] = []
     """Height and width."""
-
-    @classmethod
-    def from_mask(cls, mask: Bools) -> "RunLengths":
-        return cls(encode_runs(mask), list(mask.shape))
 
     def runs(self, shape: Sequence[int]) -> Ints:
         """The run lengths, if the mask is of an image of this shape."""
@@ -36,53 +36,100 @@ class RunLengths(Struct, gc=False):
         return decode_runs(self.runs(shape), *shape)
 
 
-class CocoResult(Struct, gc=False):
-    scene_id: Id
+_NO_MASK = msgspec.Raw(b"null")
+
+
+class _Shape(Struct, gc=False, kw_only=True):
     image_id: Id
     category_id: Id
-    score: float
     bbox: list[float] | None = None
     """x, y, width and height."""
-    segmentation: RunLengths | list[Any] | None = None
-    time: float = -1.0
+    segmentation: msgspec.Raw = _NO_MASK
+    """Left as JSON until it is needed, since masks as Python lists take ten times the memory."""
 
     def __post_init__(self) -> None:
-        if not all(abs(x) <= LARGEST_VALUE for x in (self.score, self.time, *(self.bbox or ()))):
-            raise SixdofError("score, time and bbox must be finite")
-        if self.bbox and (len(self.bbox) != 4 or min(self.bbox[2:]) < 0):
+        box = self.bbox or (0, 0, 0, 0)
+        if len(box) != 4 or min(box[2:]) < 0 or not all(abs(x) <= LARGEST_VALUE for x in box):
             raise SixdofError(f"bbox is {self.bbox}, expected x, y, width and height")
 
     @property
+    def has_mask(self) -> bool:
+        """No empty mask takes this much JSON, so the long ones need no decoding."""
+        return len(self.segmentation) > 200 or self.mask() is not None
+
+    def runs(self, shape: Sequence[int]) -> Ints:
+        if not (mask := self.mask()):
+            raise SixdofError(f"an instance of object {self.category_id} has no mask")
+        return mask.runs(shape)
+
     def mask(self) -> RunLengths | None:
-        if isinstance(self.segmentation, RunLengths):
-            return self.segmentation if self.segmentation.counts else None
-        if self.segmentation:
+        mask = decode(self.segmentation, RunLengths | list[Any] | None)  # type: ignore[arg-type]
+        if isinstance(mask, list) and mask:
             raise SixdofError("the segmentation is a polygon; BOP takes run-length masks")
-        return None
+        return mask if mask and mask.counts else None
 
 
-CocoLike: TypeAlias = StrPath | Iterable[Mapping[str, Any]]
+class CocoResult(_Shape, kw_only=True):
+    scene_id: Id
+    score: Finite
+    time: Finite = -1.0
+
+
+class CocoAnnotation(_Shape, kw_only=True):
+    area: Finite
+    ignore: bool = False
+    iscrowd: Annotated[int, Meta(ge=0, le=0)] = 0
+
+
+class CocoImage(Struct, gc=False):
+    id: Id
+    width: Id
+    height: Id
+
+
+class CocoTruth(Struct):
+    """`scene_gt_coco.json`."""
+
+    images: list[CocoImage]
+    annotations: list[CocoAnnotation]
+
+
+CocoLike: TypeAlias = StrPath | Iterable[Mapping[str, Any] | CocoResult]
 """The path of a `.json` or `.json.gz` file, or its entries."""
 
 
+def is_coco_file(path: StrPath) -> bool:
+    return os.fspath(path).lower().endswith((".json", ".json.gz"))
+
+
 def read_coco_results(source: CocoLike) -> list[CocoResult]:
-    if isinstance(source, str) or not isinstance(source, Iterable):
+    if isinstance(source, str | os.PathLike):
         return read_json(source, list[CocoResult])
     with located("detections"):
-        try:
-            plain = msgspec.to_builtins(list(source), builtin_types=[bytes], enc_hook=_as_list)
-            for entry in plain:  # pycocotools gives its strings as bytes.
-                mask = entry.get("segmentation")
-                if isinstance(mask, dict) and isinstance(mask.get("counts"), bytes):
-                    mask["counts"] = mask["counts"].decode()
-            return msgspec.convert(plain, list[CocoResult], strict=False)
-        except (msgspec.ValidationError, AttributeError) as error:
-            raise SixdofError(str(error)) from None
+        entries = [_with_text_counts(entry) for entry in source]
+        text = msgspec.json.encode(entries, enc_hook=lambda array: array.tolist())
+        return decode(msgspec.Raw(text), list[CocoResult])
+
+
+def encode_mask(mask: Bools) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(RunLengths(encode_runs(mask), list(mask.shape))))
+
+
+def box_around(mask: Bools) -> list[float]:
+    """x, y, width and height of a mask's pixels; all 0 if it has none."""
+    rows, cols = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    if not len(rows):
+        return [0, 0, 0, 0]
+    return np.array([cols[0], rows[0], cols[-1] - cols[0] + 1, rows[-1] - rows[0] + 1]).tolist()
 
 
 def write_coco_results(path: StrPath, results: Sequence[CocoResult]) -> None:
     write_bytes(path, msgspec.json.encode(results))
 
 
-def _as_list(array: Any) -> Any:
-    return array.tolist()
+def _with_text_counts(entry: Any) -> Any:
+    """pycocotools gives its run-length strings as bytes."""
+    mask = entry.get("segmentation") if isinstance(entry, Mapping) else None
+    if isinstance(mask, Mapping) and isinstance(mask.get("counts"), bytes):
+        return {**entry, "segmentation": {**mask, "counts": mask["counts"].decode()}}
+    return entry

@@ -1,10 +1,14 @@
 """Where things are in a BOP data set, found from its files and in any letter case."""
 
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
 
 from sixdof.errors import SixdofError, located
+
+# The sensor that BOP scores in XYZ-IBD, ITODD-MV, IPD and HOT3D; the first that is there.
+_SCORED_SENSORS = ("xyz", "3dlong", "photoneo", "gray1")
 
 
 def listing(folder: Path) -> dict[str, Path]:
@@ -28,6 +32,15 @@ def numbered(folder: Path, suffixes: Collection[str], prefix: str = "") -> dict[
     return dict(sorted(found.items()))
 
 
+def folder_name(path: Path) -> str:
+    """The name that the user knows the folder by, also for `.` and for a link."""
+    return Path(os.path.normpath(path.absolute())).name
+
+
+def is_readable_folder(path: Path) -> bool:
+    return os.access(path, os.R_OK | os.X_OK) and path.is_dir()
+
+
 def scene_folders(split: Path) -> dict[int, Path]:
     return {i: path for i, path in numbered(split, [""]).items() if path.is_dir()}
 
@@ -37,7 +50,7 @@ def split_folders(root: Path) -> dict[str, Path]:
     return {
         name: path
         for name, path in listing(root).items()
-        if path.is_dir() and any(map(_is_scene, scene_folders(path).values()))
+        if is_readable_folder(path) and any(map(_is_scene, scene_folders(path).values()))
     }
 
 
@@ -59,6 +72,21 @@ def choose_split(root: Path, split: str | None, hint: str | None = None) -> Path
         if names:
             raise SixdofError(f"{root}: choose one of {', '.join(names)} with --split")
     raise SixdofError(f"{root}: no split named {split}; there is {', '.join(folders)}")
+
+
+def choose_sensor(scene: Path, sensor: str | None) -> str | None:
+    """The suffix of the scene's files to read, or None for the plain names."""
+    names = listing(scene)
+    sensors = [m[1] for name in names if (m := re.fullmatch(r"scene_camera_(.+)\.json", name))]
+    if sensor is None and ("scene_camera.json" in names or not sensors):
+        return None
+    for wanted in (
+        [sensor.lower()] if sensor else [*_SCORED_SENSORS, *sensors * (len(sensors) == 1)]
+    ):
+        if wanted in sensors:
+            return wanted
+    there = ", ".join(sensors) or "none: its files have plain names"
+    raise SixdofError(f"{scene}: choose a sensor with --sensor; there is {there}")
 
 
 def _is_scene(folder: Path) -> bool:

@@ -69,6 +69,16 @@ def parse_results_name(path: StrPath) -> tuple[str | None, str | None]:
     return None, None
 
 
+def result_name(path: StrPath) -> str:
+    """The file's name without its ending, which in an official name starts at the first dot."""
+    name = Path(path).name
+    return (
+        name.partition(".")[0]
+        if parse_results_name(name)[0]
+        else Path(name.removesuffix(".gz")).stem
+    )
+
+
 def _text_lines(path: StrPath) -> Iterator[str]:
     with located(path), checked_path(path).open(encoding="utf-8-sig", newline="") as file:
         yield from file

@@ -1,5 +1,6 @@
 """One scene folder of a BOP data set."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,16 +40,22 @@ class Annotations(NamedTuple):
 class Scene:
     """Reads each of the scene's files when it is first needed, and only then."""
 
-    def __init__(self, path: Path, default_camera: CameraEntry) -> None:
+    def __init__(self, path: Path, default_camera: CameraEntry, sensor: str | None) -> None:
         self.path = path
         self._default_camera = default_camera
         self._entries = listing(path)
+        if sensor:  # `depth_xyz` stands for `depth`, and so on; other sensors' files do not count.
+            own = re.compile(rf"(.+)_{re.escape(sensor)}(\.json|)")
+            matches = {own.fullmatch(name): entry for name, entry in self._entries.items()}
+            self._entries = {
+                match[1] + match[2]: entry for match, entry in matches.items() if match
+            }
         self._tables: dict[str, dict[int, msgspec.Raw]] = {}
         self._images: dict[str, dict[int, Path]] = {}
 
-    def has(self, name: str) -> bool:
-        """Whether the scene holds a file or folder of this name."""
-        return name in self._entries
+    def find(self, name: str) -> Path | None:
+        """The scene's file or folder of this plain, lower-case name, for its sensor."""
+        return self._entries.get(name)
 
     @cached_property
     def im_ids(self) -> list[int]:

@@ -1,0 +1,139 @@
+"""The 2D ground truth of a data set's target images, read or derived."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sixdof.arrays import Bools
+from sixdof.errors import SixdofError, located
+from sixdof.evaluate.protocol import vsd_delta_mm
+from sixdof.evaluate.target_images import TargetImage, annotated_models, read_target_images
+from sixdof.formats.coco import CocoAnnotation, CocoTruth, box_around, encode_mask
+from sixdof.formats.dataset import Dataset
+from sixdof.formats.files import StrPath
+from sixdof.formats.images import read_mask
+from sixdof.formats.json_files import read_json
+from sixdof.formats.rle import decode_runs
+from sixdof.formats.scene import Scene
+from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
+from sixdof.parallel import Progress, run_jobs
+
+
+class CocoImageTruth(NamedTuple):
+    scene_id: int
+    im_id: int
+    shape: tuple[int, int]
+    annotations: list[CocoAnnotation]
+    source: Path
+
+
+def read_coco_truth(
+    dataset: Dataset,
+    targets: StrPath | None,
+    modal: bool,
+    threads: int | None,
+    progress: Progress | None,
+) -> tuple[list[CocoImageTruth], list[str]]:
+    """The images, by scene in the targets' order and then by id; and notes on what was derived."""
+    path = dataset.targets_path(targets)
+    wanted = read_targets(path) if path else None
+    images: list[CocoImageTruth] = []
+    notes = {} if path else {"No targets file: every annotated image counts.": None}
+    for scene_id in wanted or dataset.scene_ids:
+        scene = dataset.scene(scene_id)
+        im_ids = sorted(wanted[scene_id]) if wanted else None
+        own = scene.find("scene_gt_coco_modal.json") if modal else None
+        if file := own or scene.find("scene_gt_coco.json"):
+            found = _from_file(file, scene_id, im_ids)
+        else:
+            counts = dict.fromkeys(im_ids or scene.annotated_im_ids)
+            found = _derived(
+                dataset,
+                scene,
+                read_target_images(dataset, {scene_id: counts}, None),
+                threads,
+                progress,
+            )
+            how = "mask_visib" if scene.find("mask_visib") else "renders of the annotated poses"
+            notes[f"No scene_gt_coco.json: masks and boxes were derived from {how}."] = None
+        if modal and not own:
+            _shrink_boxes_to_masks(found)
+        images += found
+    return images, list(notes)
+
+
+def _from_file(path: Path, scene_id: int, im_ids: list[int] | None) -> list[CocoImageTruth]:
+    content = read_json(path, CocoTruth)
+    images = {
+        one.id: CocoImageTruth(scene_id, one.id, (one.height, one.width), [], path)
+        for one in content.images
+    }
+    for im_id in [*(im_ids or ()), *(annotation.image_id for annotation in content.annotations)]:
+        if im_id not in images:
+            raise SixdofError(f"{path}: image {im_id} is not among the file's images")
+    for annotation in content.annotations:
+        images[annotation.image_id].annotations.append(annotation)
+    return [images[im_id] for im_id in im_ids or sorted(images)]
+
+
+def _shrink_boxes_to_masks(images: list[CocoImageTruth]) -> None:
+    for image in images:
+        for annotation in image.annotations:
+            with located(f"{image.source} image {image.im_id}"):
+                annotation.bbox = box_around(
+                    decode_runs(annotation.runs(image.shape), *image.shape)
+                )
+
+
+def _derived(
+    dataset: Dataset,
+    scene: Scene,
+    images: list[TargetImage],
+    threads: int | None,
+    progress: Progress | None,
+) -> list[CocoImageTruth]:
+    """The scene's own masks and visibility where it has them, and renders for the rest."""
+    models, delta_mm = annotated_models(dataset, images), vsd_delta_mm(dataset.name)
+
+    def annotations(image: TargetImage, shape: tuple[int, int]) -> Iterator[CocoAnnotation]:
+        for gt_id, rendered in enumerate(image.silhouettes(models, delta_mm)):
+            name = f"{image.im_id:06d}_{gt_id:06d}.png"
+            visible = _mask(scene.find("mask_visib"), name, shape, rendered.place, rendered.visible)
+            fraction = image.fractions[gt_id] if image.fractions else rendered.visible_fraction
+            if visible.any():
+                yield CocoAnnotation(
+                    image_id=image.im_id,
+                    category_id=int(image.annotations.obj_ids[gt_id]),
+                    bbox=box_around(
+                        _mask(scene.find("mask"), name, shape, rendered.place, rendered.full)
+                    ),
+                    segmentation=encode_mask(visible),
+                    area=int(np.count_nonzero(visible)),
+                    ignore=fraction < MIN_VISIBLE_FRACTION,
+                )
+
+    def derive(image: TargetImage) -> CocoImageTruth:
+        shape = image.camera.height, image.camera.width
+        return CocoImageTruth(
+            image.scene_id, image.im_id, shape, list(annotations(image, shape)), scene.path
+        )
+
+    return run_jobs(derive, images, threads, progress)
+
+
+def _mask(
+    folder: Path | None,
+    name: str,
+    shape: tuple[int, int],
+    place: tuple[slice, slice],
+    rendered: Bools,
+) -> Bools:
+    if folder:
+        if (mask := read_mask(folder / name)).shape != shape:
+            raise SixdofError(f"{folder / name}: the mask is {mask.shape}, but the image {shape}")
+        return mask
+    mask = np.zeros(shape, bool)
+    mask[place] = rendered
+    return mask

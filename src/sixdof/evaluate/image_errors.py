@@ -1,0 +1,77 @@
+"""VSD over a data set, one depth image at a time."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from sixdof.arrays import Floats, Ints
+from sixdof.evaluate.ground_truth import GroundTruth
+from sixdof.evaluate.plausibility import check_depth_scale
+from sixdof.evaluate.protocol import FRACTIONS
+from sixdof.evaluate.target_images import TargetImage
+from sixdof.evaluate.vsd import discrepancies
+from sixdof.formats.images import read_depth_pixels
+from sixdof.parallel import run_jobs
+
+_BOP18_TAU_MM = 20.0
+
+
+def surface_discrepancies(
+    truth: GroundTruth, est: Floats, pairs: Ints, delta_mm: float, *, bop18: bool = False
+) -> Floats:
+    """VSD at each tau. Reads every target's depth image, so a damaged one is always found.
+
+    `bop18` has one tau of 20 mm, and takes missing depth for hidden.
+    """
+    errors = np.empty((len(pairs), 1 if bop18 else len(FRACTIONS)))
+    groups = np.arange(len(truth.group_images) + 1)
+    first_group = np.searchsorted(truth.group_images, np.arange(len(truth.images) + 1)).tolist()
+    first_pair = np.searchsorted(truth.groups[pairs[:, 1]], groups).tolist()
+    first_instance = np.searchsorted(truth.groups, groups).tolist()
+    depth_ratios = np.zeros(len(truth.centers))
+
+    def measure(index: int) -> None:
+        image = truth.images[index]
+        assert image.depth_path
+        depth = read_depth_pixels(image.depth_path)
+        image.check_depth_size(depth.shape)
+        start, stop = first_group[index], first_group[index + 1]
+        own = slice(first_instance[start], first_instance[stop])
+        depth_ratios[own] = _depth_ratios(image, depth, truth.centers[own])
+        if first_pair[start] == first_pair[stop]:
+            return
+        # The image's poses: its estimates, then its instances.
+        base = first_pair[start]
+        local = pairs[base : first_pair[stop]]
+        estimates = est[local[0, 0] : local[-1, 0] + 1]
+        matrices = np.concatenate([estimates, truth.matrices[own]])
+        local = local - (local[0, 0], own.start - len(estimates))
+        for group, (low, high) in enumerate(pairwise(first_pair[start : stop + 1]), start):
+            if low < high:
+                model = truth.models[truth.group_objects[group]]
+                errors[low:high] = discrepancies(
+                    model,
+                    matrices,
+                    local[low - base : high - base],
+                    depth,
+                    image.depth_scale,
+                    image.camera.K,
+                    delta_mm,
+                    np.array([_BOP18_TAU_MM / model.diameter_mm]) if bop18 else FRACTIONS,
+                    holes_show=not bop18,
+                )
+
+    run_jobs(measure, range(len(truth.images)), truth.threads, truth.progress)
+    for image in {image.scene_id: image for image in reversed(truth.images)}.values():
+        ratios = depth_ratios[(truth.scene_ids == image.scene_id) & (depth_ratios > 0)]
+        check_depth_scale(image.depth_path, ratios)
+    return errors
+
+
+def _depth_ratios(image: TargetImage, depth: np.ndarray, centers: Floats) -> list[float]:
+    """Measured over annotated depth at each centre; 0 where there is no measurement."""
+    ratios = []
+    for u, v, z in (centers @ image.camera.K.T).tolist():
+        inside = z > 0 and 0 <= u / z < depth.shape[1] and 0 <= v / z < depth.shape[0]
+        ratios.append(depth.item(int(v / z), int(u / z)) * image.depth_scale / z if inside else 0)
+    return ratios
