@@ -57,6 +57,16 @@ def test_threads_files_and_repeats_give_the_same_scores(pristine, results, rough
         assert scorer.score(truth).ar == 1
 
 
+def test_a_scorer_keeps_depth_images_within_its_budget(dataset, rough, clean):
+    scorers = [Scorer(dataset), Scorer(dataset, depth_cache_mb=2)]  # Room for all 4, and for 3.
+    assert [scorer.score(rough) for scorer in scorers] == [clean, clean]
+    for path in dataset.glob("test/*/depth/*"):
+        path.unlink()
+    assert scorers[0].score(rough) == clean
+    with pytest.raises(SixdofError, match=r"000007.depth.000001\.png"):
+        scorers[1].score(rough)
+
+
 def test_only_the_best_scored_estimates_and_most_visible_instances_count(tmp_path):
     left, right = shift(-50, 0, 400), shift(50, 0, 400)
     scorer = Scorer(cubes(tmp_path / "cubes", [left, right], [0.05, 0.8]))

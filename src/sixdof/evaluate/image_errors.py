@@ -10,7 +10,6 @@ from sixdof.evaluate.plausibility import check_depth_scale
 from sixdof.evaluate.protocol import FRACTIONS
 from sixdof.evaluate.target_images import TargetImage
 from sixdof.evaluate.vsd import discrepancies
-from sixdof.formats.images import read_depth_pixels
 from sixdof.parallel import run_jobs
 
 _BOP18_TAU_MM = 20.0
@@ -32,9 +31,7 @@ def surface_discrepancies(
 
     def measure(index: int) -> None:
         image = truth.images[index]
-        assert image.depth_path
-        depth = read_depth_pixels(image.depth_path)
-        image.check_depth_size(depth.shape)
+        depth = image.depth_pixels()
         start, stop = first_group[index], first_group[index + 1]
         own = slice(first_instance[start], first_instance[stop])
         depth_ratios[own] = _depth_ratios(image, depth, truth.centers[own])

@@ -77,7 +77,7 @@ def _row(dataset: Dataset, files: list[Path], options: dict[str, Any]) -> Indust
             values: dict[str, float | None] = {f"{one.kind}_map": one.ap for one in found}
             notes += [note for one in found for note in one.notes]
         else:
-            results, scorer = read_results(path), Scorer(dataset, **options)
+            results, scorer = read_results(path), Scorer(dataset, depth_cache_mb=0, **options)
             scores = scorer.score(results)
             values = {
                 name: getattr(scores, name) for name in ("ar_mspd", "ar_mssd", "ar_vsd", "ar")

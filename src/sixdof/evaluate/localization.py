@@ -26,6 +26,7 @@ class Scorer:
 
     `targets` is a targets file other than the split's own. `vsd_delta_mm` is by default 15, and 5
     for ITODD. `image_size` (width, height) is needed only if the data set has no images at all.
+    Up to `depth_cache_mb` of 16-bit depth images stay decoded between calls.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Scorer:
         targets: StrPath | None = None,
         vsd_delta_mm: float | None = None,
         image_size: tuple[int, int] | None = None,
+        depth_cache_mb: float = 128,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> None:
@@ -43,6 +45,9 @@ class Scorer:
         self._truth = GroundTruth(
             self.dataset, targets, image_size, self._delta_mm, threads, progress
         )
+        for image in self._truth.images:
+            depth_cache_mb -= 2 * image.camera.width * image.camera.height / 1e6
+            image.keeps_depth = depth_cache_mb >= 0
 
     def score(self, results: ResultsLike) -> Scores:
         """Average Recall of a results file, of `Results`, or of rows in memory."""
@@ -126,7 +131,7 @@ class Scorer:
 def score(results: ResultsLike, dataset: Dataset | StrPath) -> Scores:
     """Score once. `Scorer` has the options, and keeps the data set loaded between calls."""
     results = as_results(results)
-    return Scorer(dataset).score(results)
+    return Scorer(dataset, depth_cache_mb=0).score(results)
 
 
 def _delta_mm(dataset: Dataset, given: float | None) -> float:

@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sixdof.datasets.visibility import Silhouette, silhouettes
 from sixdof.errors import SixdofError
 from sixdof.evaluate.protocol import official_image_size
 from sixdof.formats.dataset import Dataset
-from sixdof.formats.images import read_depth, read_image_size
+from sixdof.formats.images import read_depth_pixels, read_image_size
 from sixdof.formats.scene import Annotations, Scene
 from sixdof.formats.targets import Targets
 from sixdof.geometry.camera import Camera
@@ -28,25 +32,31 @@ class TargetImage:
     """The number of targets of each object; None until it is derived."""
     fractions: list[float] | None
     """Each instance's visible fraction, where it is needed and known."""
+    keeps_depth: bool = False
+    _kept: NDArray[Any] | None = None
+
+    def depth_pixels(self) -> NDArray[Any]:
+        """The depth image before scaling. With `keeps_depth` it is read only once."""
+        if self._kept is not None:
+            return self._kept
+        assert self.depth_path
+        pixels = read_depth_pixels(self.depth_path)
+        if pixels.shape != (self.camera.height, self.camera.width):
+            raise SixdofError(
+                f"{self.depth_path}: the depth image is {pixels.shape[1]}x{pixels.shape[0]}, but "
+                f"{self.camera.width}x{self.camera.height} is expected for its camera"
+            )
+        self._kept = pixels if self.keeps_depth else None
+        return pixels
 
     def needs_fractions(self) -> bool:
         """Whether the targets are only some of the instances, so that visibility picks them."""
         present = Counter(self.annotations.obj_ids.tolist())
         return self.counts is None or any(0 < n < present[i] for i, n in self.counts.items())
 
-    def check_depth_size(self, shape: tuple[int, ...]) -> None:
-        if shape != (self.camera.height, self.camera.width):
-            raise SixdofError(
-                f"{self.depth_path}: the depth image is {shape[1]}x{shape[0]}, but "
-                f"{self.camera.width}x{self.camera.height} is expected for its camera"
-            )
-
     def silhouettes(self, models: Mapping[int, Model], delta_mm: float) -> Iterator[Silhouette]:
         """Render the instances against the depth image, or without one against each other."""
-        depth = None
-        if self.depth_path:
-            depth = read_depth(self.depth_path, self.depth_scale)
-            self.check_depth_size(depth.shape)
+        depth = self.depth_pixels() * np.float32(self.depth_scale) if self.depth_path else None
         meshes = [models[i].mesh for i in self.annotations.obj_ids.tolist()]
         return silhouettes(meshes, self.annotations.poses, self.camera, depth, delta_mm)
 
