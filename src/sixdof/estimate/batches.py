@@ -1,35 +1,33 @@
 """Running a kernel over many poses, each at the pyramid level that suits its size."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sixdof.arrays import Floats, Floats32, Ints
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.pinhole import vector_at
-from sixdof.estimate.scene import Level, PreparedScene
+from sixdof.estimate.scene import PreparedScene
 from sixdof.geometry.tuples import Matrix, dot, rows_of, subtract, transform
 from sixdof.jit import kernel, leaf
 from sixdof.parallel import run_jobs, thread_count
 
 
 def over_levels(
-    work: Callable[[Level, Floats32], Floats32],
+    work: Callable[[int, Floats32], NDArray[Any]],
     scene: PreparedScene,
     part: PreparedModel,
     poses: Floats32,
     threads: int | None,
-    finer: int = 0,
-) -> Floats32:
-    """`work(level, some centred poses)` for all of at least one pose, with a row for each."""
-    indices = np.maximum(scene.level_index(part.size_mm, poses[:, 2, 3]) - finer, 0)
-    jobs = []
+) -> NDArray[Any]:
+    """`work(level index, some centred poses)` for all of at least one pose, with a row for each."""
+    indices = scene.level_index(part.size_mm, poses[:, 2, 3]).clip(0)
+    shares, jobs = thread_count(threads), []
     for index in set(indices.tolist()):
-        level, rows = scene.level(index, part), np.flatnonzero(indices == index)
-        jobs += [
-            (level, rows[k :: thread_count(threads)])
-            for k in range(min(thread_count(threads), len(rows)))
-        ]
+        rows = np.flatnonzero(indices == index)
+        jobs += [(index, rows[k::shares]) for k in range(min(shares, len(rows)))]
     results = run_jobs(lambda job: work(job[0], poses[job[1]]), jobs, threads)
     return np.concatenate(results)[np.argsort(np.concatenate([rows for _, rows in jobs]))]
 

@@ -8,7 +8,7 @@ from sixdof.arrays import Floats32
 from sixdof.estimate.batches import over_levels
 from sixdof.estimate.icp import align
 from sixdof.estimate.part import PreparedModel
-from sixdof.estimate.scene import Level, PreparedScene
+from sixdof.estimate.scene import PreparedScene
 from sixdof.geometry.pose import Pose
 
 Care = Literal["rough", "normal", "fine"]
@@ -36,10 +36,11 @@ def refine(
     samples, reaches = _SCHEDULES[care]
     fine = care == "fine"
 
-    def work(level: Level, matrices: Floats32) -> Floats32:
+    def work(index: int, matrices: Floats32) -> Floats32:
+        level = scene.level(max(index - fine, 0), part)
         views = part.views_of(matrices, samples) if fine else part.views
         return align(level, views, fine, part.size_mm, matrices, samples, reaches)
 
     if not poses:
         return poses
-    return part.uncentered(over_levels(work, scene, part, part.centered(poses), threads, int(fine)))
+    return part.uncentered(over_levels(work, scene, part, part.centered(poses), threads))

@@ -1,5 +1,6 @@
 """A frame made ready for the search: a pyramid of depth, normals, planes and colour."""
 
+from collections import OrderedDict
 from copy import copy
 from threading import Lock
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ SEARCH_PIXELS = 40.0
 SMALLEST_PIXELS = 12.0
 _MOST_PIXELS_FOR_PLANES = 600_000
 _BACKGROUND_AREA = 1.0
+_LEVELS_KEPT = 24
 
 
 class Level(NamedTuple):
@@ -73,14 +75,20 @@ class PreparedScene:
         self._plane_level = min(sum(n > _MOST_PIXELS_FOR_PLANES for n in sizes), len(sizes) - 1)
         self.planes = find_planes(self._depths[self._plane_level], self._K(self._plane_level))
         self._levels: dict[int, _Shared] = {}
-        self._seen_by: dict[tuple[int, PreparedModel], Level] = {}
+        self._seen_by: OrderedDict[tuple[int, PreparedModel], Level] = OrderedDict()
+        self._locks: dict[PreparedModel, Lock] = {}
         self._lock = Lock()
         self.taken = np.zeros(self.depth_mm.shape, bool)
 
     def level(self, index: int, part: PreparedModel) -> Level:
-        if (index, part) not in self._seen_by:
-            self._seen_by[index, part] = self._specialise(index, part)
-        return self._seen_by[index, part]
+        """A level as `part` sees it. The latest few are kept."""
+        with self._locks.setdefault(part, Lock()):
+            if (level := self._seen_by.get((index, part))) is None:
+                level = self._seen_by[index, part] = self._specialise(index, part)
+        with self._lock:
+            while len(self._seen_by) > _LEVELS_KEPT:
+                self._seen_by.popitem(last=False)
+        return level
 
     def _specialise(self, index: int, part: PreparedModel) -> Level:
         with self._lock:
@@ -102,7 +110,7 @@ class PreparedScene:
     def without(self, taken: Bools) -> "PreparedScene":
         """The same scene, in which these pixels can hide an object but not support one."""
         scene = copy(self)
-        scene.taken, scene._seen_by = taken, {}
+        scene.taken, scene._seen_by = taken, OrderedDict()
         return scene
 
     def at_level(self, mask: Bools, index: int) -> Bools:

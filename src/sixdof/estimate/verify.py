@@ -6,7 +6,7 @@ from sixdof.arrays import Floats, Floats32
 from sixdof.estimate import evidence as kinds
 from sixdof.estimate.batches import over_levels
 from sixdof.estimate.part import PreparedModel
-from sixdof.estimate.scene import Level, PreparedScene
+from sixdof.estimate.scene import PreparedScene
 from sixdof.geometry.pose import Pose
 
 MIN_SCORE = 0.5
@@ -21,20 +21,27 @@ def verify(
     rough: bool = False,
     threads: int | None = None,
 ) -> Floats:
-    """Score a batch of poses from 0 to 1. Each is rendered, unless `rough` takes a stored view."""
+    """Score a batch of poses from 0 to 1.
+
+    Each is rendered and weighed at two pixel sizes, unless `rough` takes a stored view and one.
+    """
     samples = 128 if rough else 512
 
-    def work(level: Level, matrices: Floats32) -> Floats32:
+    def work(index: int, matrices: Floats32) -> Floats:
         views = part.views if rough else part.views_of(matrices, samples)
-        return kinds.gather_evidence(
-            level, views, not rough, part.extremes, part.size_mm, matrices, samples
+        shared = views, not rough, part.extremes, part.size_mm, matrices, samples
+        levels = [
+            scene.level(k, part) for k in ([index] if rough or not index else [index, index - 1])
+        ]
+        return np.mean(
+            [
+                _weigh(kinds.gather_evidence(level, *shared).T.astype(np.float64))
+                for level in levels
+            ],
+            axis=0,
         )
 
-    if not poses:
-        return np.empty(0)
-    return _weigh(
-        over_levels(work, scene, part, part.centered(poses), threads).T.astype(np.float64)
-    )
+    return over_levels(work, scene, part, part.centered(poses), threads) if poses else np.empty(0)
 
 
 def _weigh(e: Floats) -> Floats:
@@ -44,14 +51,14 @@ def _weigh(e: Floats) -> Floats:
     support = e[kinds.FIT] - off_color + 0.7 * e[kinds.EDGES] + 0.3 * e[kinds.CONTACTS]
     observable = 1 - 0.5 * e[kinds.MISSING] - 0.9 * e[kinds.COVERED_UP]
     doubt = (
-        3.0 * e[kinds.FREE]
+        4.0 * e[kinds.FREE]
         + 0.6 * e[kinds.SUNK]
         + 3.0 * np.maximum(e[kinds.IN_PLANE] - 0.1 * e[kinds.NEAR], 0)
         + 2.5 * e[kinds.LEAKS]
-        + 0.8 * (1 - e[kinds.WHOLE])
+        + 1.0 * (1 - e[kinds.WHOLE])
         + 0.5 * (1 - e[kinds.FIT] / (e[kinds.NEAR] + 1e-6))
         + 1.0 * off_color
         + 3.0 * np.maximum(e[kinds.CUT] - 0.03, 0)
         + 8.0 * np.maximum(e[kinds.GRAIN] - 0.03, 0)
     )
-    return (np.minimum(support / (1.7 * observable), 1) ** 0.7 * np.exp(-doubt)) ** 0.8
+    return (np.minimum(support / (1.7 * observable), 1) ** 0.7 * np.exp(-doubt)) ** 0.77
