@@ -98,7 +98,5 @@ class OpenCV(Peer):
 
     def propose(self, cloud, diameter, detector, scene, runs):
         oriented = np.c_[scene.points, scene.normals].astype(np.float32)
-        # OpenCV's scene step is a share of the scene's extent, not of the model's.
-        step = 0.05 * diameter / np.linalg.norm(np.ptp(oriented[:, :3], axis=0))
-        for pose in detector.match(oriented, 1 / 5, step)[:runs]:
+        for pose in detector.match(oriented, 1 / 5, 0.05)[:runs]:
             yield pose.pose

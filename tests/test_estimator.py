@@ -237,7 +237,7 @@ def test_colour_tells_apart_objects_of_one_shape(frame, shot, models):
         return Mesh(
             mesh.vertices,
             mesh.faces,
-            (rgb + np.arange(len(mesh.vertices))[:, None] % 9).astype(np.uint8),
+            (rgb + np.arange(len(mesh.vertices))[:, None] % 40).astype(np.uint8),
         )
 
     estimator = Estimator([painted((200, 30, 30)), painted((30, 30, 200))])

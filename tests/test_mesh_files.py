@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import CAMERA, box, seeds
 
-from sixdof import Mesh, Pose, SixdofError, read_mesh, render_depth, write_mesh
+from sixdof import Mesh, Pose, SixdofError, read_mesh, render_depth, write_image, write_mesh
 from sixdof.formats.obj import parse_obj
 from sixdof.formats.ply import encode_ply, parse_ply
 
@@ -111,6 +111,29 @@ def test_a_concave_face_does_not_spill(first):
     outline = np.roll([(0, 0), (4, 0), (4, 1), (1, 1), (1, 4), (0, 4)], first, axis=0)
     mesh = parse_obj(("".join(f"v {x} 7 {z}\n" for x, z in outline) + "f 1 2 3 4 5 6").encode())
     assert trimesh.Trimesh(mesh.vertices, mesh.faces).area == pytest.approx(7)
+
+
+@pytest.mark.parametrize("kind", ["ply", "obj"])
+def test_a_texture_beside_the_mesh_gives_vertex_colours(tmp_path, kind):
+    corners = [(0, 0, 0.2, 0.5), (9, 0, 0.8, 0.5), (0, 9, 0.2, 0.9)]
+    properties = "".join(
+        f"property float {name}\n" for name in ("x", "y", "z", "texture_u", "texture_v")
+    )
+    text = {
+        "ply": f"ply\nformat ascii 1.0\ncomment TextureFile a.png\nelement vertex 3\n{properties}"
+        "element face 1\nproperty list uchar int vertex_indices\nend_header\n"
+        + "".join(f"{x} {y} 0 {u} {v}\n" for x, y, u, v in corners)
+        + "3 0 1 2\n",
+        "obj": "mtllib a.mtl\nusemtl m\n"
+        + "".join(f"v {x} {y} 0\nvt {u} {v}\n" for x, y, u, v in corners)
+        + "f 1/1 2/2 3/3\n",
+    }[kind]
+    (tmp_path / f"a.{kind}").write_text(text)
+    (tmp_path / "a.mtl").write_text("newmtl m\nmap_Kd a.png\n")
+    assert read_mesh(tmp_path / f"a.{kind}").colors is None
+    red, blue = [255, 0, 0], [0, 0, 255]
+    write_image(tmp_path / "a.png", np.array([[red] * 5 + [blue] * 5] * 10, np.uint8))
+    assert read_mesh(tmp_path / f"a.{kind}").colors.tolist() == [red, blue, red]
 
 
 def step_cube(unit):

@@ -10,6 +10,7 @@ from sixdof.jit import f32, kernel, leaf
 
 PALETTE_CELLS = 48
 COLOR_BINS = 16
+_FEWEST_COLORS = 32
 
 
 def color_palette(mesh: Mesh, radius: float, symmetries: Pose) -> Bytes:
@@ -18,8 +19,8 @@ def color_palette(mesh: Mesh, radius: float, symmetries: Pose) -> Bytes:
     The first is the nearest vertex's. The second is the one least like it that a symmetry brings
     to the same place, since poses are found only up to the symmetries.
     """
-    # One flat colour is a CAD program's choice, and says nothing of the real part.
-    if mesh.colors is None or (mesh.colors == mesh.colors[0]).all():
+    # A few flat colours are a CAD program's choice, and say nothing of the real part.
+    if mesh.colors is None or len(np.unique(mesh.colors @ (1 << 16, 1 << 8, 1))) < _FEWEST_COLORS:
         return np.empty((0, 0, 0, 6), np.uint8)
     from scipy.ndimage import distance_transform_edt
 

@@ -1,10 +1,12 @@
 """Mesh files of every supported kind."""
 
 import io
+import re
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +19,24 @@ from sixdof.geometry.units import millimetres_per
 
 # glTF prescribes metres, but many CAD exports hold millimetres. No part is 4 m or more across.
 _LARGEST_GLB_IN_METRES = 4.0
+_NAMES_TEXTURE = re.compile(rb"^(comment +TextureFile|mtllib) ", re.M | re.I)
 
 
-def read_mesh(path: StrPath, units: str | None = None) -> Mesh:
+def read_mesh(path: StrPath, units: str | None = None, *, textures: bool = True) -> Mesh:
     """Read a PLY, OBJ, STL, GLB or STEP file whose lengths are in `units` (mm, cm, in or m).
 
     The default is millimetres, and metres for a GLB file that is under 4 units across. A STEP
-    file states its own unit.
+    file states its own unit. With `textures`, a texture image that the file names gives the vertex
+    colours, if it can be read.
     """
     suffix = Path(path).suffix.lower()
     with located(path):
         if suffix not in MESH_PARSERS:
             raise SixdofError(f"not a mesh format that sixdof reads ({', '.join(MESH_PARSERS)})")
-        mesh = MESH_PARSERS[suffix](read_bytes(path))
+        data = read_bytes(path)
+        mesh = MESH_PARSERS[suffix](data)
+    if textures and mesh.colors is None and _NAMES_TEXTURE.search(data, 0, 2**16):
+        mesh = _textured(mesh, Path(path))
     if units is None:
         small = np.ptp(mesh.bounds, axis=0).max() < _LARGEST_GLB_IN_METRES
         units = "m" if suffix == ".glb" and small else "mm"
@@ -42,6 +49,27 @@ def write_mesh(path: StrPath, mesh: Mesh) -> None:
     if Path(path).suffix.lower() != ".ply":
         raise SixdofError(f"{path}: meshes are written as PLY; end the name in .ply")
     write_bytes(path, encode_ply(mesh))
+
+
+def _textured(mesh: Mesh, path: Path) -> Mesh:
+    """trimesh reorders vertices at texture seams, so each takes the colour of its nearest."""
+    import trimesh
+    from scipy.spatial import KDTree
+
+    try:
+        scene = trimesh.load_scene(path, process=False)
+        parts = [part for part in scene.dump() if _has_picture(part)]
+        vertices = np.concatenate([part.vertices for part in parts])
+        colors = np.concatenate([part.visual.to_color().vertex_colors[:, :3] for part in parts])
+        return Mesh(mesh.vertices, mesh.faces, colors[KDTree(vertices).query(mesh.vertices)[1]])
+    except Exception:  # Colour is optional, and meshes often travel without their pictures.
+        return mesh
+
+
+def _has_picture(part: Any) -> bool:
+    """trimesh stands a 2x2 picture in for one that it cannot find."""
+    image = getattr(getattr(part.visual, "material", None), "image", None)
+    return image is not None and part.visual.uv is not None and image.size != (2, 2)
 
 
 def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:

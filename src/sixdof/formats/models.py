@@ -25,7 +25,10 @@ def mesh_files(folder: Path) -> dict[int, Path]:
 class ModelFolder:
     """The models of one folder. Without an info file of its own it takes that of `others`."""
 
-    def __init__(self, path: StrPath, others: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, path: StrPath, others: Sequence[Path] = (), *, textures: bool = True
+    ) -> None:
+        self._textures = textures
         self.path = Path(path)
         self.files = mesh_files(self.path)
         found = (listing(folder).get(_INFO) for folder in (self.path, *others))
@@ -59,7 +62,7 @@ class ModelFolder:
         return obj_id in (self._info or ())
 
     def model_from(self, path: Path, obj_id: int, units: str | None) -> Model:
-        mesh = read_mesh(path, units)
+        mesh = read_mesh(path, units, textures=self._textures)
         if self._info is None:
             return Model(mesh)
         with located(f"{self.info_path} object {obj_id}"):
