@@ -30,9 +30,7 @@ def prepared(root: Path) -> dict[int, sixdof.PreparedModel]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e6 if sys.platform == "darwin" else 1e3
     )
-    print(
-        f"{root.name}: {len(parts)} objects, the slowest in {slowest:.2f} s; peak so far {peak:.0f} MB"
-    )
+    print(f"{root.name}: {len(parts)} objects, the slowest in {slowest:.2f} s; peak {peak:.0f} MB")
     return parts
 
 

@@ -83,7 +83,15 @@ def test_two_files_equal_two_runs_and_give_the_mean(cli, dataset, rough, truth, 
     assert both["mean"]["bop19_average_recall"] == pytest.approx(
         (alone[0]["bop19_average_recall"] + 1) / 2
     )
-    assert cli("eval", *files, "--dataset", dataset, "--json").json["mean"] is None
+    assert (
+        cli("eval", *[next(iter(files))] * 2, "--dataset", dataset, "--json").json["mean"] is None
+    )
+    named, unnamed = list(files)[1], shutil.copy(next(iter(files)), tmp_path / "run2.csv")
+    mixed = cli("eval", named, unnamed, "--dataset", dataset, "--dataset", other, "--json").json
+    assert [one["dataset"] for one in mixed["results"]] == ["gadgets", "widgets"]
+    assert "cannot tell" in cli("eval", *files, "--dataset", dataset).error
+    kinect = shutil.copy(named, tmp_path / "m_widgets-test-kinect.csv")
+    assert "no split named test_kinect" in cli("eval", kinect, "--dataset", dataset).error
     assert (
         "Mean over data sets" in cli("eval", *files, "--dataset", other, "--dataset", dataset).out
     )

@@ -1,4 +1,5 @@
 import math
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -102,6 +103,8 @@ def test_metres_and_millimetres_give_the_same_pose(tmp_path, frame, shot, models
         (1 / 25.4, 1, "mesh is likely in inches"),
         (1e3, 1, r"factor of 0\.001"),
         (1, 1e-3, r"depth .* metres \(a factor of 1000\)"),
+        (1, 1 / 25.4, "depth .* inches"),
+        (1, 0.1, "depth .* centimetres"),
         (1e-3, 1e-3, r"depth .* metres"),
         (1, 1e3, r"depth .* factor of 0\.001"),
     ],
@@ -133,7 +136,7 @@ def test_depth_arrays_of_any_kind(estimator, frame, shot, models, change):
     np.testing.assert_array_equal(depth, before)
 
 
-@pytest.mark.parametrize("value", [0, np.nan, -5, 600])
+@pytest.mark.parametrize("value", [0, np.nan, -5, 600, 3900])
 def test_frames_with_nothing_in_them_give_nothing(estimator, frame, value):
     assert estimator.estimate(np.full((480, 640), float(value)), frame[1]) == []
 
@@ -159,6 +162,7 @@ def test_noise_and_tiny_frames_give_a_result_or_a_clear_error(estimator, random)
         ),
         (lambda e, d, c: e.estimate(d[::2, ::2], c.K), "suits an image of about 639x479"),
         (lambda e, d, c: e.estimate(d.repeat(2, 0).repeat(2, 1), c.K), "not 1280x960"),
+        (lambda e, d, c: e.estimate(np.pad(d, [(0, 0), (0, 208)]), c.K), "not 848x480"),
         (lambda e, d, c: e.estimate(np.empty((0, 0)), c.K), "image size"),
         (lambda e, d, c: e.estimate(d, c, np.zeros((10, 10, 3), np.uint8)), "colour image"),
         (lambda e, d, c: e.estimate(d, c, mask=np.ones((10, 10))), "mask has shape"),
@@ -177,6 +181,7 @@ def test_bad_winding_holes_inner_faces_and_a_far_origin(frame, shot, models):
     faces = mesh.faces.copy()
     faces[::2] = faces[::2, ::-1]
     messy = parts.join((Mesh(mesh.vertices, faces[:-9]), away), (box(10, 10, 10), away + 11))
+    messy = Mesh(np.r_[messy.vertices, [(0, 0, 0)]], messy.faces)  # And a stray vertex.
     (found,) = Estimator(messy).estimate(*frame)
     assert sixdof.mssd(found.pose @ shift(*away), shot.poses[0], mesh) < 2
 
@@ -201,6 +206,28 @@ def test_masks_and_boxes_confine_the_search_and_come_back(estimator, frame, shot
     assert estimator.estimate(*frame, mask=np.zeros_like(owners), count=1) == []
 
 
+def test_a_small_part_before_a_far_wall(models):
+    small = Mesh(models[1].mesh.vertices * 0.35, models[1].mesh.faces)
+    camera, pose = (
+        sixdof.Camera.from_intrinsics(572, 572, 320, 240, 640, 480),
+        Pose.from_axis_angle((1, 0.3, 0), 140, (0, 0, 450)),
+    )
+    depth = sixdof.render_depth(small, pose, for_opencv_pixels(camera))
+    (found,) = Estimator(small).estimate(np.where(depth > 0, depth, 2000), camera)
+    assert sixdof.mssd(found.pose, pose, small) < 1
+
+
+def test_masks_of_overlapping_objects_share_no_pixel(models):
+    camera, mesh = sixdof.Camera.from_intrinsics(572, 572, 320, 240, 640, 480), models[2].mesh
+    poses = Pose.from_axis_angle((1, 0, 0), [160, 160], [(0, 0, 500), (50, 0, 492)])
+    depth, _ = render_scene([mesh, mesh], poses, for_opencv_pixels(camera))
+    first, second = pickle.loads(
+        pickle.dumps(Estimator(models[2]).estimate(depth, camera, count=2))
+    )
+    assert not (first.mask & second.mask).any()
+    assert (first.mask | second.mask).sum() > 0.97 * np.count_nonzero(depth)
+
+
 def test_a_rough_pose_is_refined(estimator, frame, shot, models):
     start = shift(8, -6, 25) @ shot.poses[0] @ Pose.from_axis_angle((1, 1, 1), 15)
     assert_finds([estimator.refine(*frame, start, obj_id=1)], shot, models, [0])
@@ -213,7 +240,8 @@ def test_the_stages_work_on_their_own(estimator, frame, shot, models):
     candidates = {1: (poses, sixdof.verify(scene, part, poses))}
     chosen, rest = sixdof.choose(scene, {1: part}, candidates, {1: math.inf}, {1: 0.5})
     assert_finds(chosen, shot, models, [0])
-    assert sixdof.verify(rest, part, chosen[0].pose)[0] < 0.2
+    assert sixdof.verify(rest, part, chosen[0].pose.as_matrix())[0] < 0.2
+    assert len(sixdof.propose(scene, part, most=0)) == 0
 
 
 def test_the_right_pose_outscores_a_flipped_one_on_a_partial_view(estimator, frame, shot, models):

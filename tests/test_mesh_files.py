@@ -86,8 +86,20 @@ def test_files_that_another_library_exports(tmp_path, suffix):
     assert_is_the_cube(mesh)
 
 
+def test_glb_with_a_material_that_has_no_colour(tmp_path):
+    cube = trimesh.creation.box((40, 40, 40))
+    cube.visual = trimesh.visual.TextureVisuals(
+        material=trimesh.visual.material.PBRMaterial(metallicFactor=0.5)
+    )
+    cube.export(tmp_path / "cube.glb")
+    assert_is_the_cube(read_mesh(tmp_path / "cube.glb"))
+
+
 def test_text_stl(tmp_path):
-    trimesh.creation.box((4, 4, 4)).export(tmp_path / "cube.stl", "stl_ascii")
+    text = trimesh.creation.box((4, 4, 4)).export(file_type="stl_ascii")
+    (tmp_path / "cube.stl").write_bytes(
+        text.replace("solid", "solid Geh\xe4use", 1).encode("cp1252")
+    )
     assert_is_the_cube(read_mesh(tmp_path / "cube.stl", units="cm"))
 
 

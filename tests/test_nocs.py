@@ -124,6 +124,11 @@ def test_own_categories_and_a_class_without_ground_truth(cli, tmp_path):
     assert "No ground truth of b, c" in cli(*command).out
 
 
+def test_class_ids_that_count_from_zero_are_named():
+    with pytest.raises(SixdofError, match="ids count from 1"):
+        score_nocs([image([(0, HERE), (1, HERE)], [])], class_names=["pipe", "valve"])
+
+
 @pytest.mark.parametrize(
     ("key", "factor", "iou"),
     [("pred_scales", 0, 0), ("pred_RTs", (0, 0, 0, 1), 0), ("pred_RTs", (-1, 1, 1, 1), 1)],

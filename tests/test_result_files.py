@@ -51,6 +51,9 @@ SAVED = {
     "title": "sep=;\nMy method, run 3\n\n" + table(delimiter=";"),
     "letter case": table([[name.upper().replace("_", " ") for name in HEADER], *ROWS]),
     "comments": "# run 3\n" + table([HEADER, ROWS[0], ["# next"], ROWS[1]]),
+    "comments that look like rows": '# columns: scene_id,im_id,obj_id,score,R,t,time\n# 2,"a" b\n'
+    + table([[i, *row] for i, row in zip(["", 0, "#1", 2], (HEADER, ROWS[0], *ROWS), strict=True)]),
+    "numpy header": "# " + table(),
     "joined files": table([HEADER, ROWS[0], HEADER, ROWS[1]]),
     "lists": table(
         with_cells(lambda k, cell: f"[{cell.replace(' ', ', ')}]" if k in (4, 5) else cell)
@@ -77,6 +80,7 @@ def test_files_as_people_save_them(tmp_path, form):
         (table().replace("1650", "nan"), " line 3: t holds nan"),
         (table().replace("0.75", "inf"), " line 3: score holds inf"),
         (table().replace("0.75", "high"), " line 3: score is 'high'"),
+        (table().replace("1,21", "#REF!,21"), " line 3: scene_id is '#REF!'"),
         (table().replace("1,21", "1,2.5"), " line 3: im_id holds 2.5"),
         (table().replace("0.25\n", "0.25,7\n"), " line 2: 8 fields, expected 7"),
         (table().replace("0.25\n", '"0.25\n'), " line 3: .*quote"),

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
-from support import cubes, editing, shift
+from support import CAMERA, cubes, editing, shift
 
 import sixdof
 from sixdof import Estimate, Pose, Scorer, SixdofError, SixdofWarning, score
+from sixdof.datasets.parts import revolve
 from sixdof.formats.images import write_depth
 
 
@@ -114,7 +115,7 @@ def test_no_estimates_score_zero_with_a_warning(pristine):
             ["test_targets_bop19.json", "test/*/scene_gt_info.json"],
             ["No scene_gt_info", "No targets"],
         ),
-        (["models_eval"], ["No models_eval: used the meshes in models"]),
+        (["models_eval"], ["Used the meshes in models, in place of models_eval"]),
         (["models_eval/models_info.json"], ["No models_eval/models_info.json"]),
         (["models", "test/*/rgb"], []),
     ],
@@ -182,7 +183,7 @@ def test_splits_are_chosen_or_asked_for(dataset):
 
 
 def test_itodd_has_its_own_delta(dataset, rough, clean):
-    scores = score(rough, dataset.rename(dataset.with_name("itodd")))
+    scores = score(rough, dataset.rename(dataset.with_name("bop_itodd")))
     assert (scores.vsd_delta_mm, clean.vsd_delta_mm) == (5, 15)
     assert scores.ar_vsd != clean.ar_vsd
 
@@ -217,6 +218,22 @@ def test_a_wrong_depth_scale_stops_the_run(dataset, truth):
             camera["depth_scale"] /= 1000
     with pytest.raises(SixdofError, match=r"000007.*depth_scale.*multiply it by 1000"):
         score(truth, dataset)
+
+
+def test_a_ring_before_a_far_wall_is_no_wrong_depth_scale(tmp_path):
+    ring, pose = revolve([(40, 0), (50, 0), (50, 10), (40, 10)]), shift(z=350)
+    depth = sixdof.render_depth(ring, pose, CAMERA)
+    frame = sixdof.Frame(CAMERA, np.where(depth > 0, depth, 2000))
+    sixdof.write_dataset(
+        tmp_path / "rings", {1: ring}, {0: [sixdof.AnnotatedFrame(frame, [1], [pose])]}
+    )
+    assert score([Estimate(0, 0, 1, 1, pose)], tmp_path / "rings").ar == 1
+
+
+def test_other_meshes_keep_the_data_sets_symmetries(dataset, tmp_path):
+    shutil.copytree(dataset / "models", tmp_path / "own", ignore=shutil.ignore_patterns("*.json"))
+    models = sixdof.Dataset(dataset, models=tmp_path / "own").models().load()
+    assert len(models[2].symmetries.poses) == 315
 
 
 def test_matrices_that_are_no_rotations_are_scored_as_given(pristine, truth, models):

@@ -154,6 +154,11 @@ def prepare(
     if out.suffix.lower() != SUFFIX:
         raise SixdofError(f"{out}: end a prepared model's name in {SUFFIX}")
     part = prepare_model(read_model(mesh, mesh_units))
+    if part.diameter_mm < 2:
+        raise SixdofError(
+            f"{mesh}: the mesh is {part.diameter_mm:.3g} mm across, so it is likely in metres "
+            "(a factor of 1000): set --mesh-units"
+        )
     save_prepared(out, part)
     typer.echo(f"{out}: {part.diameter_mm:.1f} mm across")
 

@@ -37,7 +37,9 @@ def best_distinct(
 ) -> Ints:
     """The best centred poses, without any that lie within `radius` diameters of a better one."""
     order = np.argsort(-scores, kind="stable")
-    return order[_distinct(poses[order], part.landmarks, radius * part.diameter_mm, most)]
+    if most < 1:
+        return order[:0]
+    return order[_distinct(poses[order], part.landmarks, radius * part.diameter_mm, int(most))]
 
 
 @kernel

@@ -1,16 +1,19 @@
 """What the estimator returns."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
-from sixdof.arrays import Bools, Floats32
+from sixdof.arrays import Bools, Ints
+from sixdof.estimate.choose import Choice, tolerance_mm
+from sixdof.estimate.part import PreparedModel
+from sixdof.estimate.scene import PreparedScene
 from sixdof.formats.coco import box_around
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
-from sixdof.render.depth import for_opencv_pixels, render_patch
+from sixdof.render.depth import for_opencv_pixels, render_patch, render_scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +26,51 @@ class Detection:
     """From 0 to 1, and comparable across objects."""
     mesh: Mesh = field(repr=False)
     camera: Camera = field(repr=False)
-    _depth_mm: Floats32 = field(repr=False)
-    _tolerance_mm: float = field(repr=False)
-
-    @cached_property
-    def _patch(self) -> tuple[Floats32, tuple[slice, slice]]:
-        return render_patch(self.mesh, self.pose, for_opencv_pixels(self.camera))
+    _owners: Callable[[], Ints] = field(repr=False)
+    _index: int = field(repr=False)
 
     @property
     def box(self) -> tuple[int, int, int, int]:
         """x, y, width and height of the silhouette in the image, hidden parts included."""
-        patch, (rows, cols) = self._patch
+        patch, (rows, cols) = render_patch(self.mesh, self.pose, for_opencv_pixels(self.camera))
         x, y, width, height = map(int, box_around(patch > 0))
         return (cols.start + x, rows.start + y, width, height) if width else (0, 0, 0, 0)
 
     @property
     def mask(self) -> Bools:
-        """The pixels of the silhouette that nothing hides."""
-        patch, place = self._patch
-        mask, measured = np.zeros(self._depth_mm.shape, bool), self._depth_mm[place]
-        mask[place] = (patch > 0) & ((measured == 0) | (patch - measured < self._tolerance_mm))
-        return mask
+        """The pixels of the silhouette that nothing hides. No two of a frame's masks overlap."""
+        return self._owners() == self._index
+
+
+class _Owners:
+    """Which detection each pixel shows. It is rendered when a mask is first asked for."""
+
+    def __init__(
+        self, scene: PreparedScene, meshes: list[Mesh], poses: Pose, slack_mm: list[float]
+    ) -> None:
+        self._inputs = scene.depth_mm, scene.camera, meshes, poses, np.array(slack_mm)
+        self._image: Ints | None = None
+
+    def __call__(self) -> Ints:
+        if self._image is None:
+            measured, camera, meshes, poses, slack_mm = self._inputs
+            depth, owners = render_scene(meshes, poses, for_opencv_pixels(camera))
+            self._image = np.where(
+                (measured == 0) | (depth - measured < slack_mm[owners]), owners, -1
+            )
+        return self._image
+
+
+def as_detections(
+    scene: PreparedScene, parts: Mapping[int, PreparedModel], found: Sequence[Choice]
+) -> list[Detection]:
+    meshes = [parts[one.obj_id].model.mesh for one in found]
+    slack_mm = [
+        2 * tolerance_mm(scene, parts[one.obj_id], one.pose.apply(mesh.center)[2])
+        for one, mesh in zip(found, meshes, strict=True)
+    ]
+    owners = _Owners(scene, meshes, Pose.stack([one.pose for one in found]), slack_mm)
+    return [
+        Detection(one.obj_id, one.pose, one.score, meshes[k], scene.camera, owners, k)
+        for k, one in enumerate(found)
+    ]

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from sixdof.errors import SixdofError
 from sixdof.estimate import storage
-from sixdof.estimate.choose import tolerance_mm
-from sixdof.estimate.detection import Detection
+from sixdof.estimate.choose import Choice
+from sixdof.estimate.detection import Detection, as_detections
 from sixdof.estimate.part import PreparedModel, prepare_model
 from sixdof.estimate.plausibility import check_principal_point, check_units
 from sixdof.estimate.regions import region_from
@@ -100,8 +100,7 @@ class Estimator:
             )
             for i, part in parts.items()
         }
-        found = search(scene, queries, self._settings)
-        return [self._detection(scene, one.obj_id, one.pose, one.score) for one in found]
+        return as_detections(scene, parts, search(scene, queries, self._settings))
 
     def refine(
         self,
@@ -126,7 +125,8 @@ class Estimator:
                 "if its translation is in metres, multiply it by 1000"
             )
         scene = _scene(depth, camera, rgb, depth_units, {obj_id: part})
-        return self._detection(scene, obj_id, *search_near(scene, part, pose, self._settings))
+        best = Choice(obj_id, *search_near(scene, part, pose, self._settings))
+        return as_detections(scene, self.models, [best])[0]
 
     def _part(self, obj_id: int) -> PreparedModel:
         if obj_id not in self.models:
@@ -141,13 +141,6 @@ class Estimator:
         for named in value:
             self._part(named)
         return value.get(obj_id)
-
-    def _detection(self, scene: PreparedScene, obj_id: int, pose: Pose, score: float) -> Detection:
-        part = self.models[obj_id]
-        tolerance = 2 * tolerance_mm(scene, part, pose.apply(part.model.mesh.center)[2])
-        return Detection(
-            obj_id, pose, score, part.model.mesh, scene.camera, scene.depth_mm, tolerance
-        )
 
 
 def _prepared(model: ModelLike, mesh_units: str | None) -> PreparedModel:

@@ -93,7 +93,7 @@ class PreparedModel:
 
 def prepare_model(model: Model | Mesh) -> PreparedModel:
     """Sample the views and index the point pairs of a mesh in millimetres."""
-    model = as_model(model)
+    model = _without_loose_vertices(as_model(model))
     diameter = model.diameter_mm
     vertices = model.mesh.vertices - model.mesh.center
     mesh = _simplified(vertices, model.mesh, diameter)
@@ -106,6 +106,18 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
     if not len(table.pairs):
         raise SixdofError("the mesh shows too little surface to be found; is it a line or dust?")
     return PreparedModel(model, mesh, palette, views, table)
+
+
+def _without_loose_vertices(model: Model) -> Model:
+    """A stray vertex in an export would stretch the diameter, and every tolerance with it."""
+    mesh = model.mesh
+    used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
+    if used.all():
+        return model
+    colors = None if mesh.colors is None else mesh.colors[used]
+    return Model(
+        Mesh(mesh.vertices[used], (np.cumsum(used) - 1)[mesh.faces], colors), model.symmetries
+    )
 
 
 def _centered_symmetries(model: Model) -> Pose:

@@ -5,6 +5,7 @@ import numpy as np
 from sixdof.arrays import Bools, Floats, Floats32, Ints
 from sixdof.estimate.batches import best_distinct
 from sixdof.estimate.part import PreparedModel
+from sixdof.estimate.regions import region_from
 from sixdof.estimate.sampling import try_pairs
 from sixdof.estimate.scene import PreparedScene
 from sixdof.geometry.pose import Pose
@@ -14,6 +15,7 @@ _SEED_STRIDE = 3
 _BATCHES_PER_SEED, _BATCHES = 0.8, (2_500, 11_000)
 """The batches of poses that the first pass tries at effort 1, and the range of their total."""
 _SECOND_PASS_SHARE = 0.15
+_FEWEST_KEPT, _KEPT_PER_BATCH = 100, 0.2  # A plain scene needs fewer proposals than clutter.
 _MOST_BATCHES = 16
 _BATCHES_PER_JOB = 800
 
@@ -29,7 +31,7 @@ def propose(
     threads: int | None = None,
 ) -> Pose:
     """Up to `most` distinct rough poses, best first, that pass through pixels of `region`."""
-    levels, seeds, priors = _seeds(scene, part, region)
+    levels, seeds, priors = _seeds(scene, part, region_from(region, None, scene.depth_mm.shape))
     if not len(seeds):
         return Pose.stack([])
 
@@ -59,6 +61,7 @@ def propose(
     more_poses, more_scores = search(promising * priors, budget / 2, 2 * seed + 1)
     poses, scores = np.concatenate([poses, more_poses]), np.concatenate([scores, more_scores])
     poses, scores = poses[scores > 0], scores[scores > 0]
+    most = min(most, _FEWEST_KEPT + int(_KEPT_PER_BATCH * budget))
     return part.uncentered(poses[best_distinct(part, poses, scores, 0.15, most)])
 
 

@@ -9,7 +9,7 @@ from sixdof.estimate.batches import over_levels
 from sixdof.estimate.icp import align
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.scene import PreparedScene
-from sixdof.geometry.pose import Pose
+from sixdof.geometry.pose import Pose, PoseLike, as_pose
 
 Care = Literal["rough", "normal", "fine"]
 
@@ -24,7 +24,7 @@ _SCHEDULES = {
 def refine(
     scene: PreparedScene,
     part: PreparedModel,
-    poses: Pose,
+    poses: PoseLike,
     care: Care = "normal",
     *,
     threads: int | None = None,
@@ -35,6 +35,8 @@ def refine(
     """
     samples, reaches = _SCHEDULES[care]
     fine = care == "fine"
+
+    poses = Pose.stack([as_pose(poses)])
 
     def work(index: int, matrices: Floats32) -> Floats32:
         level = scene.level(max(index - fine, 0), part)

@@ -7,7 +7,7 @@ from sixdof.estimate import evidence as kinds
 from sixdof.estimate.batches import over_levels
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.scene import PreparedScene
-from sixdof.geometry.pose import Pose
+from sixdof.geometry.pose import Pose, PoseLike, as_pose
 
 MIN_SCORE = 0.5
 """Right poses mostly score above this, and the best pose of an absent object rarely does."""
@@ -16,7 +16,7 @@ MIN_SCORE = 0.5
 def verify(
     scene: PreparedScene,
     part: PreparedModel,
-    poses: Pose,
+    poses: PoseLike,
     *,
     rough: bool = False,
     threads: int | None = None,
@@ -26,6 +26,8 @@ def verify(
     Each is rendered and weighed at two pixel sizes, unless `rough` takes a stored view and one.
     """
     samples = 128 if rough else 512
+
+    poses = Pose.stack([as_pose(poses)])
 
     def work(index: int, matrices: Floats32) -> Floats:
         views = part.views if rough else part.views_of(matrices, samples)

@@ -108,17 +108,17 @@ class GroundTruth:
         folder, obj_ids = dataset.models(for_scoring=True), self.obj_ids.tolist()
         self.models = folder.load(sorted(set(obj_ids)))
         if folder.path.name.lower() != "models_eval":
-            self.notes.append(f"No models_eval: used the meshes in {folder.path.name}.")
+            self.notes.append(f"Used the meshes in {folder.path.name}, in place of models_eval.")
         self.notes += folder.notes()
 
         centers = np.array([[*self.models[i].mesh.center, 1] for i in obj_ids])
-        self.centers: Floats = np.einsum("nij,nj->ni", self.matrices[:, :3], centers)
+        centers = np.einsum("nij,nj->ni", self.matrices[:, :3], centers)
         self.diameters: Floats = np.array([self.models[i].diameter_mm for i in obj_ids])
         self.K: Floats = np.array([image.camera.K for image in self.images])
         widths = np.array([image.camera.width for image in self.images])
         self.pixel_scales: Floats = REFERENCE_WIDTH / widths[self.image_indices]
         """What turns each instance's pixels into those of an image 640 wide."""
-        check_dataset_units(folder.path, self.models, self.obj_ids, self.centers, self.K[0, 0, 0])
+        check_dataset_units(folder.path, self.models, self.obj_ids, centers, self.K[0, 0, 0])
 
     def groups_of(self, ids: Ints) -> Ints:
         """The group of each row of scene, image and object id; -1 if it has none."""

@@ -10,9 +10,11 @@ from sixdof.evaluate.plausibility import check_depth_scale
 from sixdof.evaluate.protocol import FRACTIONS
 from sixdof.evaluate.target_images import TargetImage
 from sixdof.evaluate.vsd import discrepancies
+from sixdof.geometry.mesh import Mesh
 from sixdof.parallel import run_jobs
 
 _BOP18_TAU_MM = 20.0
+_PROBES = 8
 
 
 def surface_discrepancies(
@@ -27,14 +29,18 @@ def surface_discrepancies(
     first_group = np.searchsorted(truth.group_images, np.arange(len(truth.images) + 1)).tolist()
     first_pair = np.searchsorted(truth.groups[pairs[:, 1]], groups).tolist()
     first_instance = np.searchsorted(truth.groups, groups).tolist()
-    depth_ratios = np.zeros(len(truth.centers))
+    depth_ratios = np.zeros((len(truth.groups), _PROBES), np.float32)
+    probes = np.array([_probes(model.mesh) for model in truth.models.values()])
+    model_of = np.searchsorted(list(truth.models), truth.obj_ids)
 
     def measure(index: int) -> None:
         image = truth.images[index]
         depth = image.depth_pixels()
         start, stop = first_group[index], first_group[index + 1]
         own = slice(first_instance[start], first_instance[stop])
-        depth_ratios[own] = _depth_ratios(image, depth, truth.centers[own])
+        depth_ratios[own] = _depth_ratios(
+            image, depth, truth.matrices[own, :3] @ probes[model_of[own]]
+        )
         if first_pair[start] == first_pair[stop]:
             return
         # The image's poses: its estimates, then its instances.
@@ -60,15 +66,20 @@ def surface_discrepancies(
 
     run_jobs(measure, range(len(truth.images)), truth.threads, truth.progress)
     for image in {image.scene_id: image for image in reversed(truth.images)}.values():
-        ratios = depth_ratios[(truth.scene_ids == image.scene_id) & (depth_ratios > 0)]
-        check_depth_scale(image.depth_path, ratios)
+        ratios = depth_ratios[truth.scene_ids == image.scene_id]
+        check_depth_scale(image.depth_path, ratios[ratios > 0].astype(np.float64))
     return errors
 
 
-def _depth_ratios(image: TargetImage, depth: np.ndarray, centers: Floats) -> list[float]:
-    """Measured over annotated depth at each centre; 0 where there is no measurement."""
-    ratios = []
-    for u, v, z in (centers @ image.camera.K.T).tolist():
-        inside = z > 0 and 0 <= u / z < depth.shape[1] and 0 <= v / z < depth.shape[0]
-        ratios.append(depth.item(int(v / z), int(u / z)) * image.depth_scale / z if inside else 0)
-    return ratios
+def _probes(mesh: Mesh) -> Floats:
+    """The middles of a few faces, as homogeneous columns."""
+    faces = mesh.faces[np.linspace(0, len(mesh.faces) - 1, _PROBES).astype(int)]
+    return np.c_[mesh.vertices[faces].mean(axis=1), np.ones(_PROBES)].T
+
+
+def _depth_ratios(image: TargetImage, depth: np.ndarray, points: Floats) -> Floats:
+    """Measured over annotated depth at (instances, 3, probes) points; 0 where none is measured."""
+    u, v, z = (image.camera.K @ points).swapaxes(0, 1)
+    z = np.where(z > 1e-9, z, np.inf)
+    cols, rows = (u / z).clip(0, depth.shape[1] - 1), (v / z).clip(0, depth.shape[0] - 1)
+    return depth[rows.astype(int), cols.astype(int)] * image.depth_scale / z

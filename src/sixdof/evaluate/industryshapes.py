@@ -104,9 +104,12 @@ def _test_splits(root: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for folder in _folders(root):
         for split in split_folders(folder).values():
-            words = f"{root.resolve().name}/{split.relative_to(root)}".lower()
+            words = str(split.relative_to(root)).lower()
             if not re.search("train|onboard", words):
-                name = next((name for name in SETS if name in words), "test")
+                named = [
+                    n for text in (words, root.resolve().name.lower()) for n in SETS if n in text
+                ]
+                name = named[0] if named else "test"
                 if found.setdefault(name, split) != split:
                     raise SixdofError(f"{found[name]} and {split} both look like the {name} set")
     if not found:

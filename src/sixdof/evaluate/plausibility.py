@@ -57,8 +57,12 @@ def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
 
 
 def check_depth_scale(path: Path | None, ratios: Floats) -> None:
-    """`ratios` are measured over annotated depth, at the centres of the instances."""
-    if len(ratios) and not 1 / 5 < (ratio := median(ratios)) < 5:
+    """`ratios` are measured over annotated depth, at points on the instances.
+
+    Some always miss a thin object or meet an occluder, so nearly all must be far off.
+    """
+    if len(ratios) and max(np.mean(ratios > 5), np.mean(ratios < 1 / 5)) > 0.95:
+        ratio = median(ratios)
         factor = 10.0 ** -round(np.log10(ratio))
         raise SixdofError(
             f"{path}: depth is {ratio:.3g} times the distance of the annotated objects, so "

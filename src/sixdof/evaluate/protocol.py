@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from sixdof.datasets.visibility import DELTA_MM
 from sixdof.geometry.model import Model
+
+T = TypeVar("T")
 
 FRACTIONS = np.arange(0.05, 0.51, 0.05)
 """VSD's taus, and the VSD and MSSD thresholds. The third is 0.15000000000000002, as in BOP."""
@@ -55,25 +58,27 @@ _IMAGE_SIZES = {
 
 def vsd_delta_mm(dataset_name: str) -> float:
     """VSD's tolerance for visibility."""
-    return next((_DELTAS_MM[word] for word in _words(dataset_name) if word in _DELTAS_MM), DELTA_MM)
+    return _look_up(_DELTAS_MM, dataset_name, DELTA_MM)
 
 
 def most_estimates_per_image(dataset_name: str) -> int:
     """How many estimates of one image count in 6D detection."""
-    return _MOST_ESTIMATES.get("".join(_words(dataset_name)), 100)
+    return _look_up(_MOST_ESTIMATES, dataset_name, 100)
 
 
 def symmetric_ids(dataset_name: str, models: Mapping[int, Model]) -> Iterable[int]:
     """The objects that ADD(-S) scores by ADD-S: the benchmark's, else those with symmetries."""
     labelled = [i for i, model in models.items() if len(model.symmetries.poses) > 1]
-    return _SYMMETRIC_FOR_ADD.get("".join(_words(dataset_name)), labelled)
+    return _look_up(_SYMMETRIC_FOR_ADD, dataset_name, tuple(labelled))
 
 
 def official_image_size(dataset_name: str, split: str) -> tuple[int, int] | None:
     """The size of a benchmark's test images, if its name and split leave no doubt."""
     known = split.lower() in ("test", "val", "test_primesense")
-    return _IMAGE_SIZES.get("".join(_words(dataset_name))) if known else None
+    return _look_up(_IMAGE_SIZES, dataset_name, None) if known else None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", name.lower())
+def _look_up(table: Mapping[str, T], dataset_name: str, default: T) -> T:
+    """By the folder's whole name (`LM-O`), or else by any word in it (`itodd_val`)."""
+    words = re.findall(r"[a-z]+", dataset_name.lower())
+    return next((table[key] for key in ["".join(words), *words] if key in table), default)

@@ -53,11 +53,11 @@ class Dataset:
 
     def models(self, *, for_scoring: bool = False) -> ModelFolder:
         """`models_eval` for scoring, else `models` or `models_cad`; failing that, any other."""
-        if self._models:
-            return ModelFolder(self._models, textures=not for_scoring)
         best = ["models_eval"] * for_scoring + ["models", "models_cad", "models_eval"]
         names = dict.fromkeys([*best, *(n for n in self._entries if "models" in n)])
         folders = [path for name in names if (path := self._entries.get(name)) and path.is_dir()]
+        if self._models:
+            return ModelFolder(self._models, folders, textures=not for_scoring)
         for folder in folders:
             # A models_eval that has lost its meshes is damaged, not absent.
             if mesh_files(folder) or (folder.name.lower() == best[0] and listing(folder)):

@@ -70,7 +70,7 @@ def read_rgb(path: StrPath) -> Bytes:
 def read_mask(path: StrPath) -> Bools:
     """The pixels that are neither black nor transparent."""
     with located(path), _opened(checked_path(path)) as image:
-        if len(image.getbands()) == 1:
+        if len(image.getbands()) == 1 and image.mode != "P":
             pixels = np.array(image)
         else:
             rgba = np.array(image.convert("RGBA"))

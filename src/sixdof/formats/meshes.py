@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,13 +76,16 @@ def _has_picture(part: Any) -> bool:
 def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:
     import trimesh
 
+    if kind == "stl" and b"endsolid" in data[-1024:].lower():  # Its name may be in any encoding.
+        data = data.decode("ascii", "ignore").encode()
     try:
         scene = trimesh.load_scene(io.BytesIO(data), file_type=kind, process=False)
         parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
         for part in parts:
             if part.visual.kind == "texture":
-                painted = part.visual.to_color().vertex_colors
-                part.visual = trimesh.visual.ColorVisuals(part, vertex_colors=painted)
+                visual, part.visual = part.visual, trimesh.visual.ColorVisuals(part)
+                with suppress(TypeError, ValueError, IndexError):  # A material without a colour.
+                    part.visual.vertex_colors = visual.to_color().vertex_colors
         loaded = trimesh.util.concatenate(parts)
         vertices, faces = loaded.vertices, loaded.faces
         colors = loaded.visual.vertex_colors[:, :3] if loaded.visual.defined else None

@@ -76,13 +76,17 @@ def _entries(source: NocsLike) -> tuple[list[Mapping[str, Any]], list[str], list
     if not all(isinstance(item, str | os.PathLike) for item in given):
         return given, [f"results image {k}" for k in range(len(given))], None
     entries: list[Mapping[str, Any]] = []
-    places, names = [], None
+    places: list[str] = []
+    names: list[str] | None = None
     files = [file for path in given for file in _files(Path(path))]
     for file in files:
         if file.name.lower().endswith((".json", ".json.gz")):
             content = read_json(file, _JsonFile | list[dict[str, Any]])  # type: ignore[arg-type]
             found = content if isinstance(content, list) else content.images
-            names = None if isinstance(content, list) else (content.class_names or [])[1:]
+            own = [] if isinstance(content, list) else (content.class_names or [])[1:]
+            if own and names and own != names:
+                raise SixdofError(f"{file}: its class names are {own}, but another file's {names}")
+            names = own or names
         else:
             found = read_pickled_dicts(file, _KEYS)
         entries += found
@@ -121,6 +125,8 @@ def _boxes(entries: list[Mapping[str, Any]], places: list[str], side: str, class
         require(np.abs(array) <= LARGEST_VALUE, f"{name} holds NaN or infinity")
     known = f"class_ids has a class outside 0 to {classes}; name your own with --classes"
     require((ids >= 0) & (ids <= classes) & (ids % 1 == 0), known)
+    if side == "gt" and classes not in ids:
+        require(ids > 0, "class_ids has 0, but not the last class; ids count from 1, so add 1")
     require(np.abs(RTs[:, 3] - (0, 0, 0, 1)) < 1e-4, "RTs has a matrix not ending in 0 0 0 1")
     boxes = Boxes(
         images,

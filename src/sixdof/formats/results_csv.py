@@ -81,7 +81,17 @@ def result_name(path: StrPath) -> str:
 
 def _text_lines(path: StrPath) -> Iterator[str]:
     with located(path), checked_path(path).open(encoding="utf-8-sig", newline="") as file:
-        yield from file
+        for line in file:
+            yield "\n" if _is_comment(line) else line
+
+
+def _is_comment(line: str) -> bool:
+    """Not a header that NumPy wrote, nor a spreadsheet's error value."""
+    if not line.startswith("#") or re.match(r"#(N/A|[A-Z/0]+[!?])", line):
+        return False
+    return (
+        len(_header_columns(re.split(f"[{_SEPARATORS}]", line))) < len(COLUMNS) - 1 or ":" in line
+    )
 
 
 def _rows(source: str, text: Iterator[str]) -> Iterator[tuple[int, list[float]]]:
@@ -96,8 +106,8 @@ def _rows(source: str, text: Iterator[str]) -> Iterator[tuple[int, list[float]]]
             try:
                 yield line, _row_numbers(cells, layout)
             except SixdofError as error:
-                # Pass over blank rows, comments and the header, which joined files repeat.
-                blank = not "".join(cells).strip() or cells[0].startswith("#")
+                # Pass over blank rows and the header, which joined files repeat.
+                blank = not "".join(cells).strip()
                 if not blank and _header_columns(cells) != layout.columns:
                     raise SixdofError(f"{source} line {line}: {error}") from None
     except csv.Error as error:
@@ -108,8 +118,6 @@ def _rows(source: str, text: Iterator[str]) -> Iterator[tuple[int, list[float]]]
 def _find_layout(source: str, lines: list[str]) -> _Layout:
     """Look for the header or the first estimate, below any title and with any separator."""
     for index, line in enumerate(lines):
-        if line.lstrip().startswith("#") and not re.search(r"scene.?id", line, re.I):
-            continue
         for separator in _SEPARATORS:
             try:
                 cells = next(csv.reader(lines[index:], delimiter=separator, skipinitialspace=True))

@@ -9,7 +9,7 @@ from sixdof.arrays import Bytes, Floats32
 from sixdof.errors import SixdofError
 from sixdof.formats.scene import Frame
 from sixdof.geometry.mesh import Mesh
-from sixdof.geometry.pose import Pose
+from sixdof.geometry.pose import Pose, PoseLike, as_pose
 from sixdof.render.depth import for_opencv_pixels, render_scene, shading
 
 # Okabe and Ito's colours, which stay distinct to colour-blind eyes.
@@ -27,14 +27,16 @@ _COLORS = np.array(
 
 
 def draw_overlay(
-    frame: Frame, meshes: Sequence[Mesh], poses: Sequence[Pose], labels: Sequence[str] = ()
+    frame: Frame, meshes: Sequence[Mesh], poses: PoseLike, labels: Sequence[str] = ()
 ) -> Bytes:
     """The frame's picture (or its depth) with each posed mesh shaded, outlined and labelled."""
     if frame.rgb is not None and frame.rgb.shape != (*frame.depth_mm.shape, 3):
         raise SixdofError(
             f"the picture has shape {frame.rgb.shape}, but the depth {frame.depth_mm.shape}"
         )
-    depth, owners = render_scene(meshes, Pose.stack(poses), for_opencv_pixels(frame.camera))
+    depth, owners = render_scene(
+        meshes, Pose.stack([as_pose(poses)]), for_opencv_pixels(frame.camera)
+    )
     picture = (_depth_picture(frame.depth_mm) if frame.rgb is None else frame.rgb).astype(
         np.float64
     )
