@@ -31,6 +31,10 @@ class PreparedModel:
     views: Views
     table: PairTable
 
+    def __post_init__(self) -> None:
+        for name in ("size_mm", "extremes", "foreign_colors", "landmarks"):
+            getattr(self, name)  # Derived now, so that the first frame does not pay for them.
+
     @property
     def diameter_mm(self) -> float:
         return self.model.diameter_mm

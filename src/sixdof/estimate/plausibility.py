@@ -51,7 +51,8 @@ def check_units(depth_mm: Floats32, camera: Camera, parts: Mapping[int, Prepared
     near, middle, far = np.quantile(sample[sample > 0], (0.0005, 0.5, 0.99)).tolist()
     if not _NEAREST_MM < middle < _FARTHEST_MM:
         _refuse_depth(middle)
-    focal, diagonal = float(camera.K[0, 0]), np.hypot(camera.width, camera.height)
+    focal = float(camera.K[0, 0])
+    diagonal = max(np.hypot(camera.width, camera.height), 1.2 * focal)  # A crop's is no guide.
     unseen = {i for i, part in parts.items() if part.size_mm * focal / near < SMALLEST_PIXELS}
     for obj_id, part in parts.items():
         diameter = part.diameter_mm
@@ -73,7 +74,10 @@ def _refuse_depth(middle: float) -> None:
     unit, factor = likely_unit(1000 / middle)
     if _FARTHEST_USUAL_MM < middle < _FARTHEST_MM:
         unit, factor = "tenths of a millimetre", 0.1
+    times = f"{factor:g}"
+    if factor in (10, 25.4):  # Too alike to tell apart.
+        unit, times = "centimetres or inches", "10 or 25.4"
     raise SixdofError(
         f"the depth is about {middle:.3g} mm, which does not fit the objects; it is likely in "
-        f"{unit} (a factor of {factor:g}): set --depth-units or --depth-scale"
+        f"{unit} (a factor of {times}): set --depth-units or --depth-scale"
     )

@@ -149,11 +149,14 @@ def _narrow(
 ) -> tuple[Pose, Floats]:
     """From many roughly aligned poses to a few that are aligned and verified by rendering."""
 
-    def best(poses: Pose, most: int) -> Pose:
+    def best(poses: Pose, most: int, within: float) -> Pose:
+        """Up to `most`, and none that scores under `within` times the last one wanted."""
         scores = verify(scene, part, poses, rough=True, threads=settings.threads)
         most = math.ceil(most * math.sqrt(settings.effort))
-        return poses[best_distinct(part, part.centered(poses), scores, 0.1, most)]
+        kept = best_distinct(part, part.centered(poses), scores, 0.1, most)
+        last_wanted = scores[kept[:expected]].min(initial=1)
+        return poses[kept[scores[kept] >= within * last_wanted]]
 
-    poses = refine(scene, part, best(poses, 60 + 10 * expected), threads=settings.threads)
-    poses = best(poses, 10 + 4 * expected)
+    poses = refine(scene, part, best(poses, 60 + 10 * expected, 0.3), threads=settings.threads)
+    poses = best(poses, 10 + 4 * expected, 0.6)
     return poses, verify(scene, part, poses, threads=settings.threads)
