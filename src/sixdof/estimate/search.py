@@ -112,7 +112,8 @@ def search_near(
     shifts = random.normal(0, (0.06, 0.06, 0.15), (count, 3)) * part.diameter_mm
     scattered = Pose(R, start.apply(center) + shifts - R @ center)
     poses = refine(scene, part, Pose.stack([start, scattered]), "rough", threads=settings.threads)
-    poses, scores = _narrow(scene, part, poses, 1, settings)
+    poses = _narrow(scene, part, poses, 1, settings)
+    scores = verify(scene, part, poses, threads=settings.threads)
     best = refine(scene, part, poses[np.argsort(-scores, kind="stable")[:1]], "fine", threads=1)
     return best[0], float(verify(scene, part, best, threads=1)[0])
 
@@ -120,7 +121,7 @@ def search_near(
 def _candidates(
     scene: PreparedScene, query: Query, expected: float, earlier: Pose, settings: Settings
 ) -> tuple[Pose, Floats]:
-    """Scored poses of one object: new ones, and the `earlier` ones that were not accepted."""
+    """Scored poses of one object, best first: new ones, and the `earlier` ones that were not accepted."""
     part, expected = query.part, int(min(expected, _MOST_EXPECTED_A_ROUND))
     poses = propose(
         scene,
@@ -134,7 +135,11 @@ def _candidates(
     poses = Pose.stack([refine(scene, part, poses, "rough", threads=settings.threads), earlier])
     if query.region is not None:
         poses = poses[support_within(scene, part, part.centered(poses), query.region) > 0.6]
-    return _narrow(scene, part, poses, expected, settings)
+    # The earlier best also stay as they are, since more ICP can move a hidden object off its peak.
+    poses = Pose.stack([_narrow(scene, part, poses, expected, settings), earlier[: expected + 1]])
+    scores = verify(scene, part, poses, threads=settings.threads)
+    order = np.argsort(-scores, kind="stable")
+    return poses[order], scores[order]
 
 
 def _favor_piles(part: PreparedModel, poses: Pose, scores: Floats, accepted: Pose) -> Floats:
@@ -146,8 +151,8 @@ def _favor_piles(part: PreparedModel, poses: Pose, scores: Floats, accepted: Pos
 
 def _narrow(
     scene: PreparedScene, part: PreparedModel, poses: Pose, expected: int, settings: Settings
-) -> tuple[Pose, Floats]:
-    """From many roughly aligned poses to a few that are aligned and verified by rendering."""
+) -> Pose:
+    """From many roughly aligned poses to a few that are aligned and worth rendering."""
 
     def best(poses: Pose, most: int, within: float) -> Pose:
         """Up to `most`, and none that scores under `within` times the last one wanted."""
@@ -158,5 +163,4 @@ def _narrow(
         return poses[kept[scores[kept] >= within * last_wanted]]
 
     poses = refine(scene, part, best(poses, 60 + 10 * expected, 0.3), threads=settings.threads)
-    poses = best(poses, 10 + 4 * expected, 0.6)
-    return poses, verify(scene, part, poses, threads=settings.threads)
+    return best(poses, 10 + 4 * expected, 0.6)
