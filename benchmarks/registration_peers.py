@@ -98,7 +98,7 @@ class OpenCV(Peer):
 
     def propose(self, cloud, diameter, detector, scene, runs):
         oriented = np.c_[scene.points, scene.normals].astype(np.float32)
-        # OpenCV's scene step is a share of each side of the scene's box, not of the model.
-        step = 0.05 * diameter / np.ptp(oriented[:, :3], axis=0).max()
-        for pose in detector.match(oriented, 1 / 5, step)[:runs]:
+        # This step is a share of the scene's box. At the model's spacing a frame takes minutes,
+        # and at 0.05 the scene has too few points to find anything.
+        for pose in detector.match(oriented, 1 / 5, 0.025)[:runs]:
             yield pose.pose
