@@ -121,7 +121,7 @@ def search_near(
 def _candidates(
     scene: PreparedScene, query: Query, expected: float, earlier: Pose, settings: Settings
 ) -> tuple[Pose, Floats]:
-    """Scored poses of one object, best first: new ones, and the `earlier` ones that were not accepted."""
+    """Scored poses of one object, best first: new ones, and `earlier` ones not accepted."""
     part, expected = query.part, int(min(expected, _MOST_EXPECTED_A_ROUND))
     poses = propose(
         scene,
