@@ -101,12 +101,13 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
     diameter = model.diameter_mm
     vertices = model.mesh.vertices - model.mesh.center
     mesh = _simplified(vertices, model.mesh, diameter)
-    palette = color_palette(
-        model.mesh, float(np.linalg.norm(mesh.vertices, axis=1).max()), _centered_symmetries(model)
-    )
+    shift = Pose(np.eye(3), model.mesh.center)
+    symmetries = shift.inverse() @ model.symmetries.poses @ shift
+    radius = float(np.linalg.norm(mesh.vertices, axis=1).max())
+    palette = color_palette(model.mesh, radius, symmetries)
     eyes = stored_directions() * _VIEW_DISTANCE * diameter
     views = sample_views(mesh, palette, eyes, STORED_SAMPLES)
-    table = build_pair_table(views, diameter, _centered_symmetries(model))
+    table = build_pair_table(views, diameter, symmetries)
     if not len(table.pairs):
         raise SixdofError("the mesh shows too little surface to be found; is it a line or dust?")
     return PreparedModel(model, mesh, palette, views, table)
@@ -122,11 +123,6 @@ def _without_loose_vertices(model: Model) -> Model:
     return Model(
         Mesh(mesh.vertices[used], (np.cumsum(used) - 1)[mesh.faces], colors), model.symmetries
     )
-
-
-def _centered_symmetries(model: Model) -> Pose:
-    shift = Pose(np.eye(3), model.mesh.center)
-    return shift.inverse() @ model.symmetries.poses @ shift
 
 
 def _simplified(vertices: Floats, mesh: Mesh, diameter: float) -> Mesh:

@@ -122,10 +122,6 @@ class PreparedScene:
         ]
         return small
 
-    @property
-    def level_count(self) -> int:
-        return len(self._depths)
-
     def level_index(self, size_mm: float, z_mm: ArrayLike) -> NDArray[Any]:
         """The level at which an object at these distances is searched; -1 if it is too small."""
         size_px = size_mm * self.camera.K[0, 0] / np.maximum(z_mm, 1e-3)

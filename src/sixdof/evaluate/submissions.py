@@ -32,7 +32,9 @@ def datasets_for(
     datasets = []
     for file, root in zip(files, _assign(files, roots, given=roots == list(folders)), strict=True):
         folder = choose_split(root, split) if split else _named_split(file, root)
-        datasets.append(opened.setdefault(folder.resolve(), Dataset(root, folder.name, **options)))
+        if (key := folder.resolve()) not in opened:
+            opened[key] = Dataset(root, folder.name, **options)
+        datasets.append(opened[key])
     return datasets
 
 
