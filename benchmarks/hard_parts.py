@@ -14,6 +14,7 @@ import numpy as np
 import sixdof
 from sixdof.datasets import parts
 from sixdof.datasets.tabletop import tabletop_frame
+from sixdof.geometry import solids
 
 FRAMES, INSTANCES = 10, 3
 PLATE = [(0, 0), (90, 0), (90, 25), (55, 35), (45, 60), (0, 60)]
@@ -25,18 +26,18 @@ def resized(model: sixdof.Model, diameter_mm: float) -> sixdof.Model:
 
 
 def plate(thickness: float) -> sixdof.Model:
-    return sixdof.Model(parts.extrude(PLATE, thickness))
+    return sixdof.Model(solids.extrude(PLATE, thickness))
 
 
 def hex_key(thickness: float) -> sixdof.Model:
     t = thickness
-    return sixdof.Model(parts.extrude([(0, 0), (120, 0), (120, t), (t, t), (t, 40), (0, 40)], t))
+    return sixdof.Model(solids.extrude([(0, 0), (120, 0), (120, t), (t, t), (t, 40), (0, 40)], t))
 
 
 def pinned_flange(pin_mm: float) -> sixdof.Model:
     """Round but for one pin."""
-    pin = parts.revolve([(0, 0), (pin_mm / 2, 0), (pin_mm / 2, pin_mm), (0, pin_mm)], 16)
-    return sixdof.Model(parts.join((parts.flange().mesh, (0, 0, 0)), (pin, (29, 0, 10))))
+    pin = solids.revolve([(0, 0), (pin_mm / 2, 0), (pin_mm / 2, pin_mm), (0, pin_mm)], 16)
+    return sixdof.Model(solids.join(parts.flange().mesh, solids.moved(pin, (29, 0, 10))))
 
 
 CASES = {

@@ -25,6 +25,7 @@ def write_inputs(folder: Path) -> None:
     import sixdof
     from sixdof.datasets import parts
     from sixdof.datasets.tabletop import tabletop_frame
+    from sixdof.geometry import solids
 
     random = np.random.default_rng(0)
     models = {1: parts.bracket(), 2: parts.flange(), 3: parts.gear()}
@@ -46,7 +47,7 @@ def write_inputs(folder: Path) -> None:
             columns = 1, np.arange(len(k)) // each, np.array(shot.obj_ids)[k], random.random(len(k))
             sixdof.write_results(root / f"{each}.csv", sixdof.Results.from_arrays(*columns, poses))
     angles = np.linspace(0, np.pi, 500)
-    ball = parts.revolve(
+    ball = solids.revolve(
         np.c_[np.sin(angles) * (40 + 4 * np.sin(9 * angles)), 50 * np.cos(angles)], 1000
     )
     sixdof.write_mesh(folder / "million.ply", ball)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import sixdof
-from sixdof.datasets.parts import extrude
+from sixdof.geometry.solids import extrude
 
 CAMERA = sixdof.Camera.from_intrinsics(200, 210, 80.3, 59.6, 160, 120)
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -41,3 +41,10 @@ def editing(path):
     content = json.loads(path.read_text())
     yield content
     path.write_text(json.dumps(content))
+
+
+def contents(folder):
+    """Every file under a folder, by its relative path."""
+    return {
+        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    }

@@ -10,10 +10,10 @@ from support import CAMERA, box, seeds, shift
 
 import sixdof
 from sixdof import Estimator, Mesh, Model, Pose, SixdofError
-from sixdof.datasets import parts
 from sixdof.datasets.tabletop import tabletop_frame
 from sixdof.estimate.planes import find_planes
 from sixdof.estimate.views import nearest_view, stored_directions
+from sixdof.geometry import solids
 from sixdof.geometry.tuples import rows_of
 from sixdof.jit import kernel
 from sixdof.render.depth import for_opencv_pixels, render_scene
@@ -67,7 +67,9 @@ def test_counts_pick_objects_and_never_repeat_an_instance(estimator, frame, shot
 
 def test_an_absent_object_gives_no_pose(frame):
     assert (
-        Estimator([box(70, 50, 35), parts.extrude([(0, 0), (90, 0), (0, 70)], 40)]).estimate(*frame)
+        Estimator([box(70, 50, 35), solids.extrude([(0, 0), (90, 0), (0, 70)], 40)]).estimate(
+            *frame
+        )
         == []
     )
 
@@ -180,7 +182,9 @@ def test_bad_winding_holes_inner_faces_and_a_far_origin(frame, shot, models):
     mesh, away = models[1].mesh, np.array([3e5, -2e5, 1e5])
     faces = mesh.faces.copy()
     faces[::2] = faces[::2, ::-1]
-    messy = parts.join((Mesh(mesh.vertices, faces[:-9]), away), (box(10, 10, 10), away + 11))
+    messy = solids.moved(
+        solids.join(Mesh(mesh.vertices, faces[:-9]), solids.moved(box(10, 10, 10), 11)), away
+    )
     messy = Mesh(np.r_[messy.vertices, [(0, 0, 0)]], messy.faces)  # And a stray vertex.
     (found,) = Estimator(messy).estimate(*frame)
     assert sixdof.mssd(found.pose @ shift(*away), shot.poses[0], mesh) < 2
@@ -277,7 +281,7 @@ def test_colour_tells_apart_objects_of_one_shape(frame, shot, models):
 def test_symmetries_shrink_the_search(estimator, models):
     assert (
         len(estimator.models[2].table.pairs)
-        < len(sixdof.prepare_model(models[2].mesh).table.pairs) / 5
+        < len(sixdof.prepare_model(sixdof.Model(models[2].mesh)).table.pairs) / 5
     )
 
 
@@ -316,7 +320,7 @@ def test_a_damaged_model_is_refused(tmp_path, estimator, name, change, message):
 def test_planes_noise_and_normals_of_a_tilted_wall():
     pose = Pose.from_axis_angle((1, 0.4, 0), 30, (0, 0, 500))
     depth = sixdof.render_depth(
-        parts.extrude(box(4e3, 4e3).vertices[:4, :2], 1), pose, for_opencv_pixels(CAMERA)
+        solids.extrude(box(4e3, 4e3).vertices[:4, :2], 1), pose, for_opencv_pixels(CAMERA)
     )
     noisy = 1 / (1 / depth + np.random.default_rng(0).normal(0, 2e-6, depth.shape))
     planes = find_planes(noisy.astype(np.float32), CAMERA.K)

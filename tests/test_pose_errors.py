@@ -7,9 +7,9 @@ from support import CAMERA, box, random_pose, seeds, shift
 
 import sixdof
 from sixdof import Mesh, Model, Pose, SixdofError, Symmetries, mspd, mssd, render_depth, vsd
+from sixdof.datasets.protocol import FRACTIONS
 from sixdof.evaluate.matching import match, pair_up
 from sixdof.evaluate.precision import RECALLS_101, average_precision
-from sixdof.evaluate.protocol import FRACTIONS
 
 
 def near(pose, random, size):

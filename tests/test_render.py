@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import CAMERA, box, random_pose, seeds, shift
 
 from sixdof import Camera, Dataset, Mesh, Pose, render_depth
-from sixdof.datasets.parts import revolve
 from sixdof.datasets.visibility import visible_fractions
+from sixdof.geometry.solids import revolve
 from sixdof.render.depth import render_patch
 
 

@@ -9,8 +9,8 @@ from support import CAMERA, cubes, editing, shift
 
 import sixdof
 from sixdof import Estimate, Pose, Scorer, SixdofError, SixdofWarning, score
-from sixdof.datasets.parts import revolve
 from sixdof.formats.images import write_depth
+from sixdof.geometry.solids import revolve
 
 
 def recalls(scores):

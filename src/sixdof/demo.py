@@ -11,8 +11,8 @@ from sixdof.estimate.submission import estimate_dataset
 from sixdof.evaluate.localization import score
 from sixdof.evaluate.scores import Scores
 from sixdof.formats.dataset import Dataset
-from sixdof.formats.dataset_writer import check_new_folder, write_dataset
-from sixdof.formats.files import StrPath
+from sixdof.formats.dataset_writer import write_dataset
+from sixdof.formats.files import StrPath, check_new_folder
 from sixdof.formats.images import write_image
 from sixdof.formats.results_csv import write_results
 from sixdof.report.overlay import draw_overlay

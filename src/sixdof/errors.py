@@ -1,5 +1,6 @@
 """What a user's mistake raises."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,13 @@ class SixdofError(ValueError):
 
 class SixdofWarning(UserWarning):
     """Input that is used as given, but that its author probably did not intend."""
+
+
+def warn(*complaints: str) -> list[str]:
+    """Issue these warnings, and give them back to be kept with the result."""
+    for complaint in complaints:
+        warnings.warn(complaint, SixdofWarning, stacklevel=4)
+    return list(complaints)
 
 
 @contextmanager

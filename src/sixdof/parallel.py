@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
@@ -12,7 +12,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 Progress: TypeAlias = Callable[[int, int], None]
-"""Called with the number of jobs done and the number in all."""
+"""Called with the number of jobs done and the number in all, which is 0 if unknown."""
 
 # Each thread holds an image and its renders, and past this many the GIL is the limit.
 _MOST_THREADS_BY_DEFAULT = 16
@@ -28,6 +28,11 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
+def shifted(progress: Progress | None, before: int, total: int) -> Progress | None:
+    """The progress of a stage, as that of the whole job in which `before` are done already."""
+    return progress and (lambda done, _: progress(before + done, total))
+
+
 def run_jobs(
     work: Callable[[Job], Result],
     jobs: Sequence[Job],
@@ -35,17 +40,24 @@ def run_jobs(
     progress: Progress | None = None,
 ) -> list[Result]:
     """`work(job)` for each job, in order. The first failure, in that order, stops the run."""
-    workers = min(thread_count(threads), len(jobs))
     results = []
-    for result in map(work, jobs) if workers < 2 else _on_threads(work, jobs, workers):
+    for result in stream_jobs(work, jobs, min(thread_count(threads), len(jobs) or 1)):
         results.append(result)
         if progress:
             progress(len(results), len(jobs))
     return results
 
 
+def stream_jobs(
+    work: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None
+) -> Iterator[Result]:
+    """As `run_jobs`, but only a few jobs and results are held at a time."""
+    workers = thread_count(threads)
+    return map(work, jobs) if workers < 2 else _on_threads(work, jobs, workers)
+
+
 def _on_threads(
-    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int
+    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int
 ) -> Iterator[Result]:
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()

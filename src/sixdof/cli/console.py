@@ -1,13 +1,16 @@
 """What the commands share: options, JSON output, tables and the progress bar."""
 
+import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from sixdof.errors import SixdofError
 
 if TYPE_CHECKING:
     from sixdof.parallel import Progress
@@ -21,7 +24,48 @@ Split = Annotated[
 Sensor = Annotated[str | None, typer.Option(help="In a data set with several. Default: BOP's.")]
 Models = Annotated[Path | None, typer.Option(help="Another folder of obj_NNNNNN meshes.")]
 
+MeshUnits = Annotated[str | None, typer.Option(help="mm, cm, in or m. Default: mm; m for GLB.")]
+DepthFile = Annotated[Path | None, typer.Option(help="One frame: 16-bit PNG, TIFF or .npy.")]
+CameraFile = Annotated[
+    Path | None, typer.Option(help="BOP's camera.json, a scene_camera.json entry, or 3x3 text.")
+]
+DepthUnits = Annotated[str | None, typer.Option(help="mm, cm, in or m. Default: mm.")]
+DepthScale = Annotated[
+    float | None, typer.Option(help="Depth units per pixel value. Default: the camera file's.")
+]
+ImageSize = Annotated[
+    str | None, typer.Option(metavar="WxH", help="For a data set without any images.")
+]
+
 _QUIET_SECONDS = 1.5
+
+
+def words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if not text:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX,]\s*(\d{1,9})\s*", text)):
+        raise SixdofError(f"--image-size is {text!r}, expected width and height like 640x480")
+    return int(match[1]), int(match[2])
+
+
+def refuse_options(given: Mapping[str, Any], names: Iterable[str], mode: str) -> None:
+    """An option that would be ignored is a mistake."""
+    for name in names:
+        if given[name] is not False and given[name] not in (None, (), []):
+            raise SixdofError(f"{flag(name)} has no meaning {mode}; leave it out")
+
+
+def flag(name: str) -> str:
+    return "MESH" if name == "meshes" else "--" + name.replace("_", "-")
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        typer.echo(f"Note: {note}")
 
 
 def print_json(value: Any) -> None:
@@ -66,7 +110,7 @@ def progress_bar(label: str) -> Iterator["Progress"]:
         def update(done: int, total: int) -> None:
             nonlocal bar, started
             started = started or time.monotonic()
-            if bar is None and done < total and time.monotonic() - started > _QUIET_SECONDS:
+            if bar is None and done != total and time.monotonic() - started > _QUIET_SECONDS:
                 from rich.console import Console
                 from rich.progress import Progress
 
@@ -75,6 +119,6 @@ def progress_bar(label: str) -> Iterator["Progress"]:
                 )
                 bar.add_task(label)
             if bar is not None:
-                bar.update(bar.task_ids[0], completed=done, total=total)
+                bar.update(bar.task_ids[0], completed=done, total=total or None)
 
         yield update

@@ -6,13 +6,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sixdof.cli.console import JsonFlag, Models, Sensor, Split, Threads, print_json, progress_bar
+from sixdof.cli.console import (
+    CameraFile,
+    DepthFile,
+    DepthScale,
+    DepthUnits,
+    JsonFlag,
+    MeshUnits,
+    Models,
+    Sensor,
+    Split,
+    Threads,
+    flag,
+    print_json,
+    print_notes,
+    progress_bar,
+    refuse_options,
+)
 from sixdof.errors import SixdofError
 
 if TYPE_CHECKING:
     from sixdof.formats.dataset import Dataset
-
-MeshUnits = Annotated[str | None, typer.Option(help="mm, cm, in or m. Default: mm; m for GLB.")]
 
 _FOR_FRAME = (
     "meshes",
@@ -40,10 +54,8 @@ def estimate(
     meshes: Annotated[
         list[Path] | None, typer.Argument(help="PLY, OBJ, STL, GLB, STEP, or a prepared .npz.")
     ] = None,
-    depth: Annotated[Path | None, typer.Option(help="One frame: 16-bit PNG, TIFF or .npy.")] = None,
-    camera: Annotated[
-        Path | None, typer.Option(help="BOP's camera.json, a scene_camera.json entry, or 3x3 text.")
-    ] = None,
+    depth: DepthFile = None,
+    camera: CameraFile = None,
     rgb: Annotated[Path | None, typer.Option(help="A colour image aligned to the depth.")] = None,
     mask: Annotated[Path | None, typer.Option(help="Search only where this is not black.")] = None,
     box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search only here.")] = None,
@@ -52,10 +64,8 @@ def estimate(
     ] = None,
     start: Annotated[Path | None, typer.Option(help="Refine this 4x4 pose (text, mm).")] = None,
     overlay: Annotated[Path | None, typer.Option(help="Draw the poses into this picture.")] = None,
-    depth_units: Annotated[str | None, typer.Option(help="mm, cm, in or m. Default: mm.")] = None,
-    depth_scale: Annotated[
-        float | None, typer.Option(help="Depth units per pixel value. Default: the camera file's.")
-    ] = None,
+    depth_units: DepthUnits = None,
+    depth_scale: DepthScale = None,
     mesh_units: MeshUnits = None,
     dataset: Annotated[Path | None, typer.Option(help="A whole BOP data set instead.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the poses to this BOP CSV file.")] = None,
@@ -137,8 +147,7 @@ def _estimate_dataset(
         print_json({"out": str(out), **totals, "notes": done.notes})
         return
     typer.echo(f"{out}: {poses} poses in {images} images, {seconds:.3f} s per image")
-    for note in done.notes:
-        typer.echo(f"Note: {note}")
+    print_notes(done.notes)
 
 
 def prepare(
@@ -148,38 +157,23 @@ def prepare(
 ) -> None:
     """Prepare a mesh for the search once, and save the result."""
     from sixdof.estimate.part import prepare_model
-    from sixdof.estimate.storage import SUFFIX, save_prepared
-    from sixdof.formats.models import read_model
+    from sixdof.estimate.storage import save_prepared
+    from sixdof.formats.archives import check_archive_name
+    from sixdof.formats.models import check_size, read_labelled
 
-    if out.suffix.lower() != SUFFIX:
-        raise SixdofError(f"{out}: end a prepared model's name in {SUFFIX}")
-    part = prepare_model(read_model(mesh, mesh_units))
-    if part.diameter_mm < 2:
-        raise SixdofError(
-            f"{mesh}: the mesh is {part.diameter_mm:.3g} mm across, so it is likely in metres "
-            "(a factor of 1000): set --mesh-units"
-        )
+    check_archive_name(out, "prepared model")
+    part = prepare_model(read_labelled(mesh, mesh_units))
+    check_size(mesh, part.diameter_mm)
     save_prepared(out, part)
     typer.echo(f"{out}: {part.diameter_mm:.1f} mm across")
 
 
 def _check_mode(given: dict[str, Any], *, whole_dataset: bool) -> None:
-    def flag(name: str) -> str:
-        return "MESH" if name == "meshes" else "--" + name.replace("_", "-")
-
-    foreign: tuple[str, ...] = _FOR_FRAME if whole_dataset else _FOR_DATASET
+    if whole_dataset:
+        refuse_options(given, _FOR_FRAME, "with --dataset")
+    refuse_options(given, () if whole_dataset else _FOR_DATASET, "without --dataset")
     if given["start"]:
-        foreign += ("mask", "box", "count", "min_score")
-    for name in foreign:
-        if given[name] not in (None, (), []):
-            mode = (
-                "with --dataset"
-                if whole_dataset
-                else "with --start"
-                if given["start"]
-                else "without --dataset"
-            )
-            raise SixdofError(f"{flag(name)} has no meaning {mode}; leave it out")
+        refuse_options(given, ("mask", "box", "count", "min_score"), "with --start")
     for name in ["out"] if whole_dataset else ["meshes", "depth", "camera"]:
         if not given[name]:
             raise SixdofError(

@@ -8,7 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
-from sixdof.cli.console import JsonFlag, Models, Sensor, Split
+from sixdof.cli.console import (
+    ImageSize,
+    JsonFlag,
+    Models,
+    Sensor,
+    Split,
+    parse_size,
+    refuse_options,
+    words,
+)
 from sixdof.cli.score_tables import Breakdown
 from sixdof.errors import SixdofError
 from sixdof.geometry.units import millimetres_per
@@ -91,9 +100,7 @@ def evaluate(
     vsd_delta: Annotated[
         float | None, typer.Option(help="VSD's visibility tolerance in mm. Default: 15; ITODD 5.")
     ] = None,
-    image_size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="For a data set without any images.")
-    ] = None,
+    image_size: ImageSize = None,
     threads: Annotated[
         int | None,
         typer.Option(
@@ -124,12 +131,11 @@ def evaluate(
     from sixdof.cli.scoring import Job, run
 
     task, files = ann_type or task, list(results or [])
-    for name in set().union(*_OPTIONS_OF.values()) - _OPTIONS_OF[task]:
-        if context.params[name] not in (None, False, (), []):
-            raise SixdofError(f"--{name.replace('_', '-')} has no meaning for the task {task}")
+    foreign = set().union(*_OPTIONS_OF.values()) - _OPTIONS_OF[task]
+    refuse_options(context.params, foreign, f"for the task {task}")
     if result_filenames:
         folder = results_path or Path(os.environ.get("BOP_RESULTS_PATH", ""))
-        files += [folder / name for name in _words(result_filenames)]
+        files += [folder / name for name in words(result_filenames)]
         eval_path = eval_path or _from_environment("BOP_EVAL_PATH")
     if not files:
         raise SixdofError("no results given; name at least one file")
@@ -147,14 +153,14 @@ def evaluate(
         by=by or [Breakdown.OBJECT],
         classic=classic or bool(recall_at) or symmetric is not None,
         recall_at=[_parse_limits(text) for text in recall_at or ()],
-        symmetric=None if symmetric is None else _words(symmetric),
-        classes=_words(classes or ""),
+        symmetric=None if symmetric is None else words(symmetric),
+        classes=words(classes or ""),
         dense=dense,
         modal=bbox_type is BoxType.MODAL,
         errors=errors,
         eval_path=eval_path,
         vsd_delta=vsd_delta,
-        image_size=_parse_size(image_size) if image_size else None,
+        image_size=parse_size(image_size),
         threads=threads,
         as_json=as_json,
     )
@@ -163,16 +169,6 @@ def evaluate(
 
 def _from_environment(name: str) -> Path | None:
     return Path(os.environ[name]) if os.environ.get(name) else None
-
-
-def _words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def _parse_size(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX,]\s*(\d{1,9})\s*", text)):
-        raise SixdofError(f"--image-size is {text!r}, expected width and height like 640x480")
-    return int(match[1]), int(match[2])
 
 
 def _parse_limits(text: str) -> tuple[float, float]:

@@ -11,10 +11,10 @@ from sixdof.errors import SixdofError, located
 from sixdof.estimate.detection import Detection
 from sixdof.estimate.estimator import Estimator
 from sixdof.estimate.submission import as_coco
-from sixdof.formats.camera_file import read_camera, read_pose
+from sixdof.formats.camera_file import read_frame_files, read_pose
 from sixdof.formats.coco import write_coco_results
-from sixdof.formats.images import check_image_name, read_depth, read_mask, read_rgb, write_image
-from sixdof.formats.models import id_in_name
+from sixdof.formats.images import check_image_name, read_mask, write_image
+from sixdof.formats.models import ids_for
 from sixdof.formats.results import Estimate
 from sixdof.formats.results_csv import write_results
 from sixdof.formats.scene import Frame
@@ -48,12 +48,10 @@ def estimate_frame(
 ) -> None:
     if files.overlay:
         check_image_name(files.overlay)
-    camera, depth_scale = read_camera(files.camera, files.depth)
-    depth = read_depth(files.depth, depth_scale if query.depth_scale is None else query.depth_scale)
-    rgb = read_rgb(files.rgb) if files.rgb else None
+    depth, camera, rgb = read_frame_files(files.depth, files.camera, files.rgb, query.depth_scale)
     mask = read_mask(files.mask) if files.mask else None
     start, box = read_pose(files.start) if files.start else None, _parse_box(query.box)
-    paths = _by_id(files.meshes)
+    paths = ids_for(files.meshes)
     estimator = Estimator(paths, **tuning)
 
     colors, units = rgb if query.color else None, query.depth_units
@@ -87,12 +85,6 @@ def estimate_frame(
     if files.coco:
         write_coco_results(files.coco, as_coco(found, 0, 0, seconds))
     _print_poses(found, paths, seconds, as_json)
-
-
-def _by_id(meshes: list[Path]) -> dict[int, Path]:
-    """Ids from BOP's file names if each has its own, else by position."""
-    named = {i: path for path in meshes if (i := id_in_name(path)) is not None}
-    return named if len(named) == len(meshes) else dict(enumerate(meshes, 1))
 
 
 def _parse_box(text: str | None) -> list[float] | None:

@@ -7,10 +7,13 @@ from typing import Annotated
 
 import typer
 
+from sixdof.cli import category, dataset
 from sixdof.cli.console import complain
 from sixdof.cli.demo import demo
 from sixdof.cli.estimate import estimate, prepare
 from sixdof.cli.eval import evaluate
+from sixdof.cli.symmetries import symmetries
+from sixdof.cli.synth import synth
 from sixdof.errors import SixdofError, SixdofWarning
 
 app = typer.Typer(
@@ -24,6 +27,10 @@ app.command("demo")(demo)
 app.command("eval")(evaluate)
 app.command("estimate")(estimate)
 app.command("prepare")(prepare)
+app.add_typer(category.app, name="category")
+app.command("symmetries")(symmetries)
+app.add_typer(dataset.app, name="dataset")
+app.command("synth")(synth)
 # The official scripts' names, so that a command line of theirs runs as it is.
 for script, task in {
     "eval_bop19_pose": "localization",

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sixdof.datasets.parts import extrude
 from sixdof.datasets.visibility import visible_fractions
 from sixdof.formats.dataset_writer import AnnotatedFrame
 from sixdof.formats.scene import Frame
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.model import Model
 from sixdof.geometry.pose import Pose
+from sixdof.geometry.solids import extrude
 from sixdof.render.depth import for_opencv_pixels, render_scene, shading
 
 _TABLE_RGB, _PART_RGB = (196, 178, 150), (170, 176, 186)

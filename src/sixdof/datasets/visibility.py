@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof.arrays import Bools, Floats, Floats32
+from sixdof.arrays import Floats, Floats32
+from sixdof.formats.masks import Mask
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
@@ -26,12 +27,18 @@ def without_skew(K: Floats) -> Floats:
 
 
 class Silhouette(NamedTuple):
-    """One instance in an image. The masks cover the rows and columns of `place`."""
+    """One instance in an image."""
 
-    place: tuple[slice, slice]
-    full: Bools
-    visible: Bools
-    visible_fraction: float
+    full: Mask
+    visible: Mask
+    depth_mm: Floats32
+    """Its rendered depth over the masks' box."""
+    uncut: Mask
+    """With what lies outside the image, so its box may start below 0."""
+
+    @property
+    def visible_fraction(self) -> float:
+        return self.visible.area / max(self.uncut.area, 1)
 
 
 def silhouettes(
@@ -53,11 +60,15 @@ def silhouettes(
         patch, (rows, cols) = render_patch(mesh, pose, camera, canvas)
         top, left = max(rows.start, 0), max(cols.start, 0)
         inside = patch[top - rows.start :, left - cols.start :]
-        inside = inside[: max(height - top, 0), : max(width - left, 0)].copy()
-        seen = _mark(inside, left, top, measured, camera.K, delta_mm) if inside.size else 0
-        place = slice(top, top + inside.shape[0]), slice(left, left + inside.shape[1])
+        inside = inside[: max(height - top, 0), : max(width - left, 0)]
+        marked, shape = inside.copy(), (height, width)
+        if marked.size:
+            _mark(marked, left, top, measured, camera.K, delta_mm)
         yield Silhouette(
-            place, inside != 0, inside > 0, seen / max(int(np.count_nonzero(patch)), 1)
+            Mask(marked != 0, top, left, shape),
+            Mask(marked > 0, top, left, shape),
+            inside,
+            Mask(patch > 0, rows.start, cols.start, shape),
         )
 
 

@@ -9,7 +9,7 @@ from sixdof.arrays import Bools, Ints
 from sixdof.estimate.choose import Choice, tolerance_mm
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.scene import PreparedScene
-from sixdof.formats.coco import box_around
+from sixdof.formats.masks import Mask
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
@@ -33,8 +33,9 @@ class Detection:
     def box(self) -> tuple[int, int, int, int]:
         """x, y, width and height of the silhouette in the image, hidden parts included."""
         patch, (rows, cols) = render_patch(self.mesh, self.pose, for_opencv_pixels(self.camera))
-        x, y, width, height = map(int, box_around(patch > 0))
-        return (cols.start + x, rows.start + y, width, height) if width else (0, 0, 0, 0)
+        shape = self.camera.height, self.camera.width
+        x, y, width, height = Mask(patch > 0, rows.start, cols.start, shape).box()
+        return x, y, width, height
 
     @property
     def mask(self) -> Bools:

@@ -13,19 +13,19 @@ from sixdof.estimate import storage
 from sixdof.estimate.choose import Choice
 from sixdof.estimate.detection import Detection, as_detections
 from sixdof.estimate.part import PreparedModel, prepare_model
-from sixdof.estimate.plausibility import check_principal_point, check_units
+from sixdof.estimate.plausibility import check_units, checked_frame
 from sixdof.estimate.regions import region_from
 from sixdof.estimate.scene import PreparedScene
 from sixdof.estimate.search import Query, Settings, search, search_near
 from sixdof.estimate.verify import MIN_SCORE
+from sixdof.formats.archives import SUFFIX
 from sixdof.formats.files import StrPath
-from sixdof.formats.models import read_model
-from sixdof.geometry.camera import Camera, camera_for
+from sixdof.formats.models import read_labelled
+from sixdof.geometry.camera import Camera
 from sixdof.geometry.checks import numbers
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model
 from sixdof.geometry.pose import Pose, PoseLike, as_pose
-from sixdof.geometry.units import millimetres_per
 from sixdof.parallel import run_jobs
 from sixdof.render.depth import render_depth
 
@@ -145,9 +145,9 @@ class Estimator:
 
 def _prepared(model: ModelLike, mesh_units: str | None) -> PreparedModel:
     if isinstance(model, str | os.PathLike):
-        if Path(model).suffix.lower() == storage.SUFFIX:
+        if Path(model).suffix.lower() == SUFFIX:
             return storage.load_prepared(model)
-        model = read_model(model, mesh_units)
+        model = read_labelled(model, mesh_units)
     return model if isinstance(model, PreparedModel) else prepare_model(model)
 
 
@@ -164,11 +164,7 @@ def _scene(
     depth_units: str,
     parts: Mapping[int, PreparedModel],
 ) -> PreparedScene:
-    sized = camera_for(camera, depth)
-    if sized is not camera:
-        check_principal_point(sized)
-    depth_mm = sized.checked_depth(depth)
-    depth_mm *= millimetres_per(depth_units)
+    depth_mm, sized = checked_frame(depth, camera, depth_units)
     check_units(depth_mm, sized, parts)
     return PreparedScene(depth_mm, sized, rgb)
 

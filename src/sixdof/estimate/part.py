@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sixdof.arrays import Bytes, Floats, Floats32
+from sixdof.arrays import Bytes, Floats32
 from sixdof.errors import SixdofError
 from sixdof.estimate.colors import color_mismatches, color_palette
 from sixdof.estimate.pairs import PairTable, build_pair_table
@@ -13,10 +13,11 @@ from sixdof.estimate.views import COLOR, Views, sample_views, stored_directions
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model, as_model
 from sixdof.geometry.pose import Pose
+from sixdof.geometry.remesh import simplified, without_loose_vertices
+from sixdof.symmetry.finder import find_symmetries
 
 STORED_SAMPLES = 256
 _VIEW_DISTANCE = 6.0
-_MOST_FACES = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,11 +97,19 @@ class PreparedModel:
 
 
 def prepare_model(model: Model | Mesh) -> PreparedModel:
-    """Sample the views and index the point pairs of a mesh in millimetres."""
-    model = _without_loose_vertices(as_model(model))
+    """Sample the views and index the point pairs of a mesh in millimetres.
+
+    A bare mesh has its symmetries found; a `Model` keeps those that it has.
+    """
+    model = (
+        find_symmetries(model, near_misses=False).model
+        if isinstance(model, Mesh)
+        else as_model(model)
+    )
+    if (tidy := without_loose_vertices(model.mesh)) is not model.mesh:
+        model = Model(tidy, model.symmetries)
     diameter = model.diameter_mm
-    vertices = model.mesh.vertices - model.mesh.center
-    mesh = _simplified(vertices, model.mesh, diameter)
+    mesh = simplified(model.mesh, diameter)
     shift = Pose(np.eye(3), model.mesh.center)
     symmetries = shift.inverse() @ model.symmetries.poses @ shift
     radius = float(np.linalg.norm(mesh.vertices, axis=1).max())
@@ -111,28 +120,3 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
     if not len(table.pairs):
         raise SixdofError("the mesh shows too little surface to be found; is it a line or dust?")
     return PreparedModel(model, mesh, palette, views, table)
-
-
-def _without_loose_vertices(model: Model) -> Model:
-    """A stray vertex in an export would stretch the diameter, and every tolerance with it."""
-    mesh = model.mesh
-    used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
-    if used.all():
-        return model
-    colors = None if mesh.colors is None else mesh.colors[used]
-    return Model(
-        Mesh(mesh.vertices[used], (np.cumsum(used) - 1)[mesh.faces], colors), model.symmetries
-    )
-
-
-def _simplified(vertices: Floats, mesh: Mesh, diameter: float) -> Mesh:
-    """Merge the vertices in each cell of the finest grid that leaves few enough faces."""
-    points, faces, cell = vertices, mesh.faces, diameter / 200
-    while len(faces) > _MOST_FACES and cell < diameter / 50:
-        keys = (np.floor(points / cell).astype(np.int64) + 2**19) @ (1 << 40, 1 << 20, 1)
-        _, merged, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        points = np.stack([np.bincount(merged, column) / counts for column in points.T], axis=1)
-        faces = merged[faces].astype(np.int32)
-        faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-        cell *= 1.3
-    return Mesh(points, faces)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sixdof.arrays import Floats32
 from sixdof.errors import SixdofError
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.scene import SMALLEST_PIXELS
-from sixdof.geometry.camera import Camera
-from sixdof.geometry.units import likely_unit
+from sixdof.geometry.camera import Camera, camera_for
+from sixdof.geometry.units import likely_unit, millimetres_per
 
 _NEAREST_MM, _FARTHEST_MM = 50.0, 30_000.0
 _SMALLEST_USUAL_MM, _FARTHEST_USUAL_MM = 12.0, 4000.0
@@ -25,7 +26,26 @@ _SENSOR_MODES = (
 )
 
 
-def check_principal_point(camera: Camera) -> None:
+def checked_frame(
+    depth: ArrayLike, camera: Camera | ArrayLike, depth_units: str
+) -> tuple[Floats32, Camera]:
+    """Clean depth in millimetres, and its camera from a `Camera` or a 3x3 matrix."""
+    sized = camera_for(camera, depth)
+    if sized is not camera:
+        _check_principal_point(sized)
+    depth_mm = sized.checked_depth(depth)
+    depth_mm *= millimetres_per(depth_units)
+    return depth_mm, sized
+
+
+def check_depth_range(depth_mm: Floats32) -> None:
+    """Stop at depth that no camera would measure."""
+    sample = depth_mm[::8, ::8]
+    if sample.any() and not _NEAREST_MM < (middle := np.median(sample[sample > 0])) < _FARTHEST_MM:
+        _refuse_depth(float(middle))
+
+
+def _check_principal_point(camera: Camera) -> None:
     """For a camera whose image size was assumed: its principal point should be near the middle.
 
     Crops move it, so it may be well off, unless it is the middle of another usual sensor mode.
@@ -48,9 +68,8 @@ def check_units(depth_mm: Floats32, camera: Camera, parts: Mapping[int, Prepared
     sample = depth_mm[::4, ::4]
     if not (parts and sample.any()):
         return
+    check_depth_range(depth_mm)
     near, middle, far = np.quantile(sample[sample > 0], (0.0005, 0.5, 0.99)).tolist()
-    if not _NEAREST_MM < middle < _FARTHEST_MM:
-        _refuse_depth(middle)
     focal = float(camera.K[0, 0])
     diagonal = max(np.hypot(camera.width, camera.height), 1.2 * focal)  # A crop's is no guide.
     unseen = {i for i, part in parts.items() if part.size_mm * focal / near < SMALLEST_PIXELS}

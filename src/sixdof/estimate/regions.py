@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sixdof.arrays import Bools
 from sixdof.errors import SixdofError
 from sixdof.formats.coco import CocoResult
+from sixdof.geometry.camera import checked_mask
 from sixdof.geometry.checks import numbers
 
 # Detectors list many weak guesses. Beyond this many, they would cover the image.
@@ -22,9 +23,7 @@ def region_from(
         return None
     region = np.ones(shape, bool) if box is None else _box_mask(box, shape)
     if mask is not None:
-        if np.shape(mask) != shape:
-            raise SixdofError(f"the mask has shape {np.shape(mask)}, but the depth image {shape}")
-        region &= np.asarray(mask) > 0
+        region &= checked_mask(mask, shape)
     return region
 
 

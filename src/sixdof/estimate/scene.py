@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sixdof.arrays import Bools, Bytes, Floats, Floats32, Ints
-from sixdof.errors import SixdofError
 from sixdof.estimate.colors import COLOR_BINS
 from sixdof.estimate.normals import fit_normals
 from sixdof.estimate.part import PreparedModel
 from sixdof.estimate.pinhole import BORDER, Lens, lens_of
 from sixdof.estimate.planes import find_planes, label_pixels
 from sixdof.estimate.segments import find_patches
-from sixdof.geometry.camera import Camera, camera_for
+from sixdof.geometry.camera import Camera, camera_for, checked_rgb
 from sixdof.jit import f32, kernel
 
 # An object is searched at the level where it is from one to two times this many pixels across.
@@ -66,7 +65,7 @@ class PreparedScene:
     ) -> None:
         self.camera = camera_for(camera, depth_mm)
         self.depth_mm = self.camera.checked_depth(depth_mm)
-        self._depths, self._colors = [self.depth_mm], [_checked_rgb(rgb, self.depth_mm.shape)]
+        self._depths, self._colors = [self.depth_mm], [_colors(rgb, self.depth_mm.shape)]
         while min(self._depths[-1].shape) >= SEARCH_PIXELS:
             depth, colors = _halve(self._depths[-1], self._colors[-1])
             self._depths.append(depth)
@@ -143,17 +142,12 @@ class PreparedScene:
         return _Shared(lens, depth, _normals(depth, lens, noise), rgb, plane_of)
 
 
-def _checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
-    if rgb is None:
+def _colors(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
+    """Empty for a grey image too."""
+    array = None if rgb is None else checked_rgb(rgb, shape)
+    if array is None or (array[::8, ::8, 0] == array[::8, ::8, 2]).all():
         return np.empty((0, 0, 3), np.uint8)
-    array = np.asarray(rgb)
-    if array.dtype != np.uint8 or array.shape not in (shape, (*shape, 3), (*shape, 4)):
-        raise SixdofError(
-            f"the colour image is {array.dtype} {array.shape}, expected uint8 {(*shape, 3)}, "
-            "aligned to the depth image"
-        )
-    grey = array.ndim == 2 or (array[::8, ::8, 0] == array[::8, ::8, 2]).all()
-    return _checked_rgb(None, shape) if grey else array[..., :3].copy()
+    return array
 
 
 @kernel

@@ -50,7 +50,9 @@ def search(scene: PreparedScene, queries: Mapping[int, Query], settings: Setting
     parts = {i: query.part for i, query in queries.items()}
     left = {i: query.count for i, query in queries.items()}
     confident = {i: max(query.min_score, MIN_SCORE) for i, query in queries.items()}
-    candidates = dict.fromkeys(queries, (Pose.stack([]), np.empty(0)))
+    candidates: dict[int, tuple[Pose, Floats]] = dict.fromkeys(
+        queries, (Pose.stack([]), np.empty(0))
+    )
     wanted, rest = [i for i in left if left[i]], scene
     found: list[Choice] = []
     for attempt in range(_MOST_ROUNDS):

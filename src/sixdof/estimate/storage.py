@@ -4,20 +4,18 @@ The archive holds the whole source model beside the tables derived from it. Tabl
 version are derived again on loading, so the search can change without any file going out of date.
 """
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof.errors import SixdofError, located
 from sixdof.estimate.colors import PALETTE_CELLS
 from sixdof.estimate.pairs import SHAPES, PairTable
 from sixdof.estimate.part import STORED_SAMPLES, PreparedModel, prepare_model
 from sixdof.estimate.views import OUTLINE_SAMPLES, VIEW_COUNT, Views
-from sixdof.formats.files import LARGEST_FILE_BYTES, StrPath, replacing
+from sixdof.formats.archives import open_arrays, write_arrays
+from sixdof.formats.files import StrPath
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model
 from sixdof.geometry.symmetries import Symmetries
@@ -25,14 +23,14 @@ from sixdof.geometry.symmetries import Symmetries
 FORMAT_VERSION = 1
 TABLES_VERSION = 1
 """Raise this with any change to what `prepare_model` computes."""
-SUFFIX = ".npz"
+_MARK = "sixdof_prepared_model"
 
 
 def save_prepared(path: StrPath, part: PreparedModel) -> None:
     """Write a prepared model. `load_prepared` gives back one that finds identical poses."""
     mesh, symmetries = part.model.mesh, part.model.symmetries
     arrays: dict[str, Any] = {
-        "sixdof_prepared_model": FORMAT_VERSION,
+        _MARK: FORMAT_VERSION,
         "vertices": mesh.vertices,
         "faces": mesh.faces,
         **({} if mesh.colors is None else {"colors": mesh.colors}),
@@ -46,37 +44,16 @@ def save_prepared(path: StrPath, part: PreparedModel) -> None:
         **part.views._asdict(),
         **part.table._asdict(),
     }
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(path, arrays)
 
 
 def load_prepared(path: StrPath) -> PreparedModel:
     """Read a prepared model. Nothing in the file can run code, and every index is checked."""
-    with located(path):
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > LARGEST_FILE_BYTES:
-                    raise SixdofError(f"the archive holds over {LARGEST_FILE_BYTES:,} bytes")
-            with np.load(path, allow_pickle=False) as arrays:
-                return _assemble(arrays)
-        except SixdofError:
-            raise
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            KeyError,
-            ValueError,
-            TypeError,
-            EOFError,
-            MemoryError,
-        ) as error:
-            raise SixdofError(f"this is no prepared model, or a damaged one ({error})") from None
+    with open_arrays(path, "prepared model", _MARK, FORMAT_VERSION) as arrays:
+        return _assemble(arrays)
 
 
 def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
-    if (version := int(arrays["sixdof_prepared_model"])) != FORMAT_VERSION:
-        raise SixdofError(f"the format version is {version}; upgrade sixdof to open it")
-
     def checked(name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
         array = arrays[name]
         fits = all(wanted in (None, size) for size, wanted in zip(array.shape, shape, strict=True))

@@ -13,6 +13,7 @@ from sixdof.estimate.regions import region_of_detections
 from sixdof.formats.coco import CocoLike, CocoResult, encode_mask, read_coco_results
 from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath
+from sixdof.formats.masks import Mask
 from sixdof.formats.results import Estimate, Results
 from sixdof.formats.targets import Targets, read_targets
 from sixdof.parallel import Progress
@@ -59,8 +60,13 @@ def estimate_dataset(
     folder = dataset.models()
     images = [counts for scene in wanted.values() for counts in scene.values()]
     obj_ids = None if None in images else sorted({i for counts in images for i in counts or ()})
-    estimator = Estimator(
-        folder.load(obj_ids, mesh_units), effort=effort, seed=seed, threads=threads
+    models = folder.load(obj_ids, mesh_units)
+    given = models if folder.info_path else {i: model.mesh for i, model in models.items()}
+    estimator = Estimator(given, effort=effort, seed=seed, threads=threads)
+    notes += (
+        folder.notes()
+        if folder.info_path
+        else ["No models_info.json: symmetries were found on the meshes."]
     )
 
     rows, outlines, times = [], [], []
@@ -92,9 +98,7 @@ def estimate_dataset(
             if progress:
                 progress(len(times), len(images))
     mean_time = sum(times) / max(len(times), 1)
-    return Submission(
-        Results.from_rows(rows), len(times), mean_time, outlines, notes + folder.notes()
-    )
+    return Submission(Results.from_rows(rows), len(times), mean_time, outlines, notes)
 
 
 def as_coco(
@@ -107,7 +111,7 @@ def as_coco(
             category_id=d.obj_id,
             score=d.score,
             bbox=list(d.box),
-            segmentation=encode_mask(d.mask),
+            segmentation=encode_mask(Mask.of(d.mask)),
             time=seconds,
         )
         for d in found

@@ -114,7 +114,7 @@ def _sample_views(
         store(into_frame(right, cross(forward, right), forward, scaled(forward, -distance)), T)
         focal = _CANVAS / 2 * np.sqrt(distance**2 - radius**2) / radius
         K[0, 0], K[1, 1], K[0, 2], K[1, 2] = focal, focal, _CANVAS / 2, _CANVAS / 2
-        patch, left, top = rasterize(columns, faces, K, T, window)
+        patch, left, top = rasterize(columns, faces, K, T, window, None)
 
         depth = np.zeros((patch.shape[0] + 2 * BORDER, patch.shape[1] + 2 * BORDER), np.float32)
         covered = 0

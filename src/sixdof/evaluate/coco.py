@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from sixdof.arrays import Bools, Floats, Ints
-from sixdof.errors import SixdofError, located
-from sixdof.evaluate.coco_truth import read_coco_truth
+from sixdof.datasets.coco_truth import read_coco_truth
+from sixdof.errors import SixdofError, located, warn
 from sixdof.evaluate.matching import match, pair_up, rank_in_groups
 from sixdof.evaluate.overlap import box_ious, mask_ious
-from sixdof.evaluate.plausibility import average_time, issued
+from sixdof.evaluate.plausibility import average_time
 from sixdof.evaluate.precision import FALSE, HIT, IGNORED, RECALLS_101, average_precision, outcomes
 from sixdof.formats.coco import CocoAnnotation, CocoLike, CocoResult, read_coco_results
 from sixdof.formats.dataset import Dataset, as_dataset
@@ -110,7 +110,7 @@ class CocoScorer:
         )
 
         boxes = _boxes(detections)
-        areas = boxes[:, 2] * boxes[:, 3]
+        areas: Floats = boxes[:, 2] * boxes[:, 3]
         if kind == "bbox":
             ious = box_ious(boxes[pairs[:, 0]], _boxes(self._truth)[pairs[:, 1]])
         else:
@@ -142,7 +142,7 @@ class CocoScorer:
             counts,
             per_object,
             list(self._notes),
-            issued(complaints),
+            warn(*complaints),
         )
 
     def _group(self, image: int, shape: CocoAnnotation | CocoResult) -> int:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sixdof.arrays import Floats, Ints, Table
+from sixdof.datasets.protocol import FRACTIONS, MILLIMETRES, PIXELS
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.matching import match, pair_up, rank_in_groups
 from sixdof.evaluate.max_distance import projection_distances, surface_distances
 from sixdof.evaluate.plausibility import check_result_units
-from sixdof.evaluate.protocol import FRACTIONS, MILLIMETRES, PIXELS
 from sixdof.formats.results import Results
 from sixdof.geometry.model import Model
 from sixdof.parallel import run_jobs

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from sixdof.arrays import Floats, Ints, Table
-from sixdof.evaluate.comparison import Comparison
-from sixdof.evaluate.ground_truth import GroundTruth
-from sixdof.evaluate.matching import rank_in_groups
-from sixdof.evaluate.plausibility import average_time, first_appearances, warn_of_poses
-from sixdof.evaluate.precision import RECALLS_101, average_precision, outcomes
-from sixdof.evaluate.protocol import (
+from sixdof.datasets.protocol import (
     FRACTIONS,
     MILLIMETRES,
     PIXELS,
     most_estimates_per_image,
     vsd_delta_mm,
 )
+from sixdof.evaluate.comparison import Comparison
+from sixdof.evaluate.ground_truth import GroundTruth
+from sixdof.evaluate.matching import rank_in_groups
+from sixdof.evaluate.plausibility import average_time, first_appearances, warn_of_poses
+from sixdof.evaluate.precision import RECALLS_101, average_precision, outcomes
 from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath
 from sixdof.formats.results import Results

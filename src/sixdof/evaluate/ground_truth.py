@@ -5,14 +5,14 @@ from collections import Counter
 import numpy as np
 
 from sixdof.arrays import Bools, Floats, Ints
+from sixdof.datasets.protocol import REFERENCE_WIDTH
+from sixdof.datasets.target_images import derive_fractions, read_target_images
+from sixdof.datasets.units import check_dataset_units
 from sixdof.errors import SixdofError
-from sixdof.evaluate.plausibility import check_dataset_units
-from sixdof.evaluate.protocol import REFERENCE_WIDTH
-from sixdof.evaluate.target_images import TargetImage, annotated_models, read_target_images
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
 from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
-from sixdof.parallel import Progress, run_jobs
+from sixdof.parallel import Progress
 
 
 class GroundTruth:
@@ -54,15 +54,9 @@ class GroundTruth:
         self._load_models(dataset)
 
     def _derive_fractions(self, dataset: Dataset, delta_mm: float) -> None:
-        images = [i for i in self.images if i.fractions is None and i.needs_fractions()]
+        images = derive_fractions(dataset, self.images, delta_mm, self.threads, self.progress)
         if not images:
             return
-        models = annotated_models(dataset, images)
-
-        def derive(image: TargetImage) -> None:
-            image.fractions = [one.visible_fraction for one in image.silhouettes(models, delta_mm)]
-
-        run_jobs(derive, images, self.threads, self.progress)
         against = "the depth images" if self.has_depth else "each other"
         self.notes.append(
             f"No scene_gt_info.json: visibility in {len(images)} images was derived "
@@ -111,14 +105,12 @@ class GroundTruth:
             self.notes.append(f"Used the meshes in {folder.path.name}, in place of models_eval.")
         self.notes += folder.notes()
 
-        centers = np.array([[*self.models[i].mesh.center, 1] for i in obj_ids])
-        centers = np.einsum("nij,nj->ni", self.matrices[:, :3], centers)
         self.diameters: Floats = np.array([self.models[i].diameter_mm for i in obj_ids])
         self.K: Floats = np.array([image.camera.K for image in self.images])
         widths = np.array([image.camera.width for image in self.images])
         self.pixel_scales: Floats = REFERENCE_WIDTH / widths[self.image_indices]
         """What turns each instance's pixels into those of an image 640 wide."""
-        check_dataset_units(folder.path, self.models, self.obj_ids, centers, self.K[0, 0, 0])
+        check_dataset_units(folder.path, self.models, self.obj_ids, self.matrices, self.K[0, 0, 0])
 
     def groups_of(self, ids: Ints) -> Ints:
         """The group of each row of scene, image and object id; -1 if it has none."""

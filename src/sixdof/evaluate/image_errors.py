@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from sixdof.arrays import Floats, Ints
+from sixdof.datasets.protocol import FRACTIONS
+from sixdof.datasets.target_images import TargetImage
+from sixdof.datasets.units import check_depth_scale
 from sixdof.evaluate.ground_truth import GroundTruth
-from sixdof.evaluate.plausibility import check_depth_scale
-from sixdof.evaluate.protocol import FRACTIONS
-from sixdof.evaluate.target_images import TargetImage
 from sixdof.evaluate.vsd import discrepancies
 from sixdof.geometry.mesh import Mesh
 from sixdof.parallel import run_jobs

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from sixdof.arrays import Floats, Table
+from sixdof.datasets.protocol import FRACTIONS, symmetric_ids, vsd_delta_mm
 from sixdof.evaluate.classic import ClassicScores, add_recall, score_classic
 from sixdof.evaluate.comparison import Comparison
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.image_errors import surface_discrepancies
 from sixdof.evaluate.matching import found_by
 from sixdof.evaluate.plausibility import average_time, warn_of_poses
-from sixdof.evaluate.protocol import FRACTIONS, symmetric_ids, vsd_delta_mm
 from sixdof.evaluate.scores import EstimateCounts, Recall, Scores
 from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath

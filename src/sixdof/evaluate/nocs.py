@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sixdof.arrays import Bools, Floats, Ints, Table
-from sixdof.errors import SixdofError
+from sixdof.datasets.units import median
+from sixdof.errors import SixdofError, warn
 from sixdof.evaluate.matching import found_by, match, pair_up, rank_in_groups
 from sixdof.evaluate.nocs_measures import degrees_and_cm, exact_ious, published_ious
-from sixdof.evaluate.plausibility import issued, median
 from sixdof.evaluate.precision import average_precision
 from sixdof.formats.nocs_results import Boxes, NocsLike, NocsResults, read_nocs_results
 from sixdof.geometry.checks import numbers
@@ -124,7 +124,7 @@ def score_nocs(
         ap,
         {"images": len(data.places), "gt": len(gt.classes), "pred": len(pred.classes)},
         [f"No ground truth of {absent}: left out of the means."] if absent else [],
-        issued(complaints),
+        warn(*complaints),
         {
             "image": pred.images[pairs[:, 0]],
             "class_id": pred.classes[pairs[:, 0]],

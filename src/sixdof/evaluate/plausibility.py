@@ -1,42 +1,17 @@
 """Mistakes that would pass for a poor method: wrong units, and matrices that are no rotations."""
 
-import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from sixdof.arrays import Floats, Ints
-from sixdof.errors import SixdofError, SixdofWarning
+from sixdof.datasets.units import median
+from sixdof.errors import SixdofError, warn
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.results import Results
-from sixdof.geometry.model import Model
 from sixdof.geometry.units import likely_unit
 
-# No depth camera works this close, and no data set's objects stand there.
-_NEAREST_MM = 15.0
 _TIME_TOLERANCE_S = 0.001
-
-
-def check_dataset_units(
-    folder: Path, models: dict[int, Model], obj_ids: Ints, centers: Floats, focal_px: float
-) -> None:
-    """Annotated poses and meshes must both be in millimetres."""
-    distances = np.linalg.norm(centers, axis=1)
-    if median(distances) < _NEAREST_MM:
-        raise SixdofError(
-            f"{folder.parent}: scene_gt.json puts the objects {median(distances):.3g} mm from the "
-            "camera, so its translations look like metres; multiply them by 1000"
-        )
-    for obj_id, model in models.items():
-        distance = median(distances[obj_ids == obj_id])
-        size_px = model.diameter_mm * focal_px / max(distance, _NEAREST_MM)
-        if size_px < 2 or model.diameter_mm > 20 * distance:
-            mend = "metres; multiply it by 1000" if size_px < 2 else "another unit than the poses"
-            raise SixdofError(
-                f"{folder}: object {obj_id} is {model.diameter_mm:.3g} mm across and "
-                f"{distance:.0f} mm away ({size_px:.3g} pixels), so its mesh looks to be in {mend}"
-            )
 
 
 def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
@@ -56,20 +31,6 @@ def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
         )
 
 
-def check_depth_scale(path: Path | None, ratios: Floats) -> None:
-    """`ratios` are measured over annotated depth, at points on the instances.
-
-    Some always miss a thin object or meet an occluder, so nearly all must be far off.
-    """
-    if len(ratios) and max(np.mean(ratios > 5), np.mean(ratios < 1 / 5)) > 0.95:
-        ratio = median(ratios)
-        factor = 10.0 ** -round(np.log10(ratio))
-        raise SixdofError(
-            f"{path}: depth is {ratio:.3g} times the distance of the annotated objects, so "
-            f"depth_scale in scene_camera.json looks wrong; multiply it by {factor:g}"
-        )
-
-
 def warn_of_poses(results: Results, scored: int, dataset: Dataset) -> list[str]:
     """Issue and return the warnings about results that were scored all the same."""
     poses, complaints = results.poses, []
@@ -85,13 +46,7 @@ def warn_of_poses(results: Results, scored: int, dataset: Dataset) -> list[str]:
             f"{results.source}: none of the {len(results)} estimates is for a target of "
             f"{dataset.name}/{dataset.split}, so every score is 0"
         )
-    return issued(complaints)
-
-
-def issued(complaints: list[str]) -> list[str]:
-    for complaint in complaints:
-        warnings.warn(complaint, SixdofWarning, stacklevel=4)
-    return complaints
+    return warn(*complaints)
 
 
 def average_time(images: Ints, times: Floats, place: Callable[[int], str]) -> float:
@@ -115,8 +70,3 @@ def first_appearances(images: Ints) -> tuple[Ints, Ints]:
         images[:, 0] + 1j * images[:, 1], return_index=True, return_inverse=True
     )
     return first, image
-
-
-def median(values: Floats) -> float:
-    """The upper median. `np.median` imports `numpy.ma`, which a one-second command notices."""
-    return float(np.sort(values)[len(values) // 2])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from sixdof.datasets.protocol import FRACTIONS, PIXELS
 from sixdof.errors import SixdofError
-from sixdof.evaluate.protocol import FRACTIONS, PIXELS
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sixdof.errors import SixdofError
-from sixdof.evaluate.plausibility import issued
+from sixdof.errors import SixdofError, warn
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.layout import (
     choose_split,
@@ -68,7 +67,7 @@ def _named_split(file: Path, root: Path) -> Path:
     # The sensors of a data set share their ids, so another one would give a plausible score.
     folder = choose_split(root, split if split.endswith(_SENSORS) else None, split)
     if split.startswith(("val", "train", "test")) and folder.name[:3].lower() != split[:3]:
-        issued([f"{file}: {root} has no split {split}; scored on {folder.name}"])
+        warn(f"{file}: {root} has no split {split}; scored on {folder.name}")
     return folder
 
 

@@ -73,7 +73,7 @@ def _discrepancies(
         if _may_overlap(matrices[est], matrices[gt], center, diameter):
             for pose in (est, gt):
                 if facts[pose, 2] < 0:
-                    patch, left, top = rasterize(columns, faces, K, matrices[pose], window)
+                    patch, left, top = rasterize(columns, faces, K, matrices[pose], window, None)
                     facts[pose, 2] = mark_visibility(
                         patch, left, top, depth, depth_scale, K, delta_mm, holes_show
                     )

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from sixdof.arrays import Floats
 from sixdof.errors import SixdofError
-from sixdof.geometry.camera import intrinsic_matrix
+from sixdof.geometry.camera import Camera, intrinsic_matrix
 from sixdof.geometry.model import Model
 from sixdof.geometry.symmetries import Symmetries
 
@@ -39,6 +39,13 @@ class CameraEntry(Struct, omit_defaults=True):
     depth_scale: Positive | None = None
     width: Id | None = None
     height: Id | None = None
+    cam_R_w2c: Any = None
+    cam_t_w2c: Any = None
+
+    @classmethod
+    def from_camera(cls, camera: Camera) -> "CameraEntry":
+        (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+        return cls(fx=fx, fy=fy, cx=cx, cy=cy, width=camera.width, height=camera.height)
 
     def matrix(self) -> Floats:
         if self.cam_model and self.cam_K is None:
@@ -61,9 +68,19 @@ class PoseEntry(Struct, gc=False):
 
 
 class VisibilityEntry(Struct, gc=False):
-    """One instance in `scene_gt_info.json`."""
+    """What scoring needs of one instance in `scene_gt_info.json`."""
 
     visib_fract: float
+
+
+class InfoEntry(VisibilityEntry, gc=False):
+    """The whole of it. A box is x, y and the width and height less one; four -1 if none shows."""
+
+    bbox_obj: list[int]
+    bbox_visib: list[int]
+    px_count_all: int
+    px_count_valid: int
+    px_count_visib: int
 
 
 class TargetEntry(Struct, gc=False, omit_defaults=True):
@@ -92,11 +109,13 @@ class ModelEntry(Struct, omit_defaults=True):
     size_z: float | None = None
     symmetries_discrete: Sequence[Numbers] = ()
     symmetries_continuous: list[AxisEntry] = []
+    name: Any = None
 
     @classmethod
-    def from_model(cls, model: Model) -> "ModelEntry":
+    def from_model(cls, model: Model, name: str | None = None) -> "ModelEntry":
         low, high = model.mesh.bounds
         entry = cls(model.diameter_mm, *low.tolist(), *(high - low).tolist())
+        entry.name = name
         entry.symmetries_discrete = model.symmetries.discrete.as_matrix().reshape(-1, 16).tolist()
         entry.symmetries_continuous = [
             AxisEntry(axis.tolist(), at.tolist()) for axis, at in model.symmetries.continuous
@@ -104,6 +123,11 @@ class ModelEntry(Struct, omit_defaults=True):
         return entry
 
     def symmetries(self) -> Symmetries:
+        if any(
+            len(move) in (4, 7) and not isinstance(move[0], list)
+            for move in self.symmetries_discrete
+        ):
+            raise SixdofError("a discrete symmetry looks like a quaternion; give a 4x4 matrix")
         moves = [flat("a discrete symmetry", move, 16) for move in self.symmetries_discrete]
         return Symmetries(
             np.reshape(moves, (-1, 4, 4)),

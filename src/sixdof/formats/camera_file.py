@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from sixdof.arrays import Floats
+from sixdof.arrays import Bytes, Floats, Floats32
 from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.files import StrPath, read_text
+from sixdof.formats.images import read_depth, read_rgb
 from sixdof.formats.json_files import decode
 from sixdof.geometry.camera import Camera, intrinsic_matrix
 from sixdof.geometry.pose import Pose
@@ -50,10 +51,26 @@ def read_camera(path: StrPath, image: StrPath | None = None) -> CameraFile:
         return CameraFile(camera, entry.depth_scale or 1.0)
 
 
+def read_frame_files(
+    depth: Path, camera: Path, rgb: Path | None, depth_scale: float | None
+) -> tuple[Floats32, Camera | Floats, Bytes | None]:
+    """Scaled depth, its camera and its colour. `depth_scale` replaces the camera file's."""
+    lens, own_scale = read_camera(camera, depth)
+    scaled = read_depth(depth, own_scale if depth_scale is None else depth_scale)
+    return scaled, lens, read_rgb(rgb) if rgb else None
+
+
 def read_pose(path: StrPath) -> Pose:
     """Read a 4x4 or 3x4 matrix as text."""
+    values = read_numbers(path, [16, 12])
     with located(path):
-        return Pose.from_matrix(_numbers(read_text(path), [16, 12]).reshape(-1, 4))
+        return Pose.from_matrix(values.reshape(-1, 4))
+
+
+def read_numbers(path: StrPath, counts: list[int]) -> Floats:
+    """A text file of one of `counts` numbers."""
+    with located(path):
+        return _numbers(read_text(path), counts)
 
 
 def _numbers(text: str, counts: list[int]) -> Floats:

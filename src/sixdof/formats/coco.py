@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 
 from sixdof.arrays import Bools, Ints
@@ -13,7 +12,8 @@ from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import Id
 from sixdof.formats.files import StrPath, write_bytes
 from sixdof.formats.json_files import decode, read_json
-from sixdof.formats.rle import decode_runs, encode_runs, parse_runs
+from sixdof.formats.masks import Mask
+from sixdof.formats.rle import decode_runs, parse_runs
 from sixdof.geometry.camera import check_image_size
 from sixdof.geometry.checks import LARGEST_VALUE
 
@@ -42,7 +42,7 @@ _NO_MASK = msgspec.Raw(b"null")
 class _Shape(Struct, gc=False, kw_only=True):
     image_id: Id
     category_id: Id
-    bbox: list[float] | None = None
+    bbox: Sequence[float] | None = None
     """x, y, width and height."""
     segmentation: msgspec.Raw = _NO_MASK
     """Left as JSON until it is needed, since masks as Python lists take ten times the memory."""
@@ -85,6 +85,7 @@ class CocoImage(Struct, gc=False):
     id: Id
     width: Id
     height: Id
+    file_name: str = ""
 
 
 class CocoTruth(Struct):
@@ -111,16 +112,29 @@ def read_coco_results(source: CocoLike) -> list[CocoResult]:
         return decode(msgspec.Raw(text), list[CocoResult])
 
 
-def encode_mask(mask: Bools) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(RunLengths(encode_runs(mask), list(mask.shape))))
+def encode_mask(mask: Mask) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(RunLengths(mask.runs(), list(mask.shape))))
 
 
-def box_around(mask: Bools) -> list[float]:
-    """x, y, width and height of a mask's pixels; all 0 if it has none."""
-    rows, cols = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-    if not len(rows):
-        return [0, 0, 0, 0]
-    return np.array([cols[0], rows[0], cols[-1] - cols[0] + 1, rows[-1] - rows[0] + 1]).tolist()
+def write_coco_truth(
+    path: StrPath,
+    dataset_name: str,
+    obj_ids: Iterable[int],
+    images: Sequence[tuple[CocoImage, Sequence[CocoAnnotation]]],
+) -> None:
+    """A `scene_gt_coco.json` with all the keys that pycocotools and BOP's tools look for."""
+    listed = [(image, one) for image, own in images for one in own]
+    content = {
+        "info": {"description": dataset_name},
+        "licenses": [],
+        "categories": [{"id": i, "name": str(i), "supercategory": dataset_name} for i in obj_ids],
+        "images": [image for image, _ in images],
+        "annotations": [
+            {"id": k, "width": image.width, "height": image.height, **msgspec.structs.asdict(one)}
+            for k, (image, one) in enumerate(listed, 1)
+        ],
+    }
+    write_bytes(path, msgspec.json.encode(content))
 
 
 def write_coco_results(path: StrPath, results: Sequence[CocoResult]) -> None:

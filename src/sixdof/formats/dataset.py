@@ -6,7 +6,14 @@ from sixdof.errors import SixdofError
 from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.files import StrPath
 from sixdof.formats.json_files import read_json
-from sixdof.formats.layout import choose_sensor, choose_split, folder_name, listing, scene_folders
+from sixdof.formats.layout import (
+    choose_sensor,
+    choose_split,
+    folder_name,
+    listing,
+    scene_folders,
+    split_folders,
+)
 from sixdof.formats.models import ModelFolder, mesh_files
 from sixdof.formats.scene import Scene
 
@@ -69,13 +76,27 @@ class Dataset:
         """The `given` targets file (a path, or a name in the data set), else the split's own."""
         if given is not None:
             return Path(given) if Path(given).exists() else self.root / given
-        kinds = self.split.lower(), self.split.lower().partition("_")[0]
-        years = (24, 19) if detection else (19, 24)
-        names = [f"{kind}_targets_bop{year}.json" for kind in kinds for year in years]
-        return next(filter(None, map(self._entries.get, names)), None)
+        return next(
+            filter(None, map(self._entries.get, targets_names(self.split, detection))), None
+        )
 
     def __repr__(self) -> str:
         return f"Dataset({str(self.root)!r}, split={self.split!r})"
+
+
+def targets_names(split: str, detection: bool = False) -> list[str]:
+    """What a split's targets file may be called, the best first."""
+    kinds = dict.fromkeys((split.lower(), split.lower().partition("_")[0]))
+    years = (24, 19) if detection else (19, 24)
+    return [f"{kind}_targets_bop{year}.json" for kind in kinds for year in years]
+
+
+def splits_of(root: StrPath, split: str | None, sensor: str | None) -> list[Dataset]:
+    """Each split of a data set, or just the one that is named."""
+    names = [] if split else split_folders(Path(root))
+    return [Dataset(root, name, sensor=sensor) for name in names] or [
+        Dataset(root, split, sensor=sensor)
+    ]
 
 
 def as_dataset(value: Dataset | StrPath) -> Dataset:

@@ -15,7 +15,7 @@ from sixdof.errors import SixdofError, located
 StrPath: TypeAlias = str | os.PathLike[str]
 
 LARGEST_FILE_BYTES = 2**31
-_LARGEST_EXPANSION = 200
+LARGEST_EXPANSION = 200
 
 
 def checked_path(path: StrPath) -> Path:
@@ -36,7 +36,7 @@ def read_bytes(path: StrPath) -> bytes:
 
 
 def _gunzip(data: bytes) -> bytes:
-    limit = min(_LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES)
+    limit = min(LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES)
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (EOFError, zlib.error) as error:
@@ -81,6 +81,28 @@ def replacing(path: StrPath) -> Iterator[Path]:
         finally:
             shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)
+
+
+def check_free_space(folder: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise SixdofError(f"this needs {size / 1e9:.2f} GB, but {free / 1e9:.2f} GB are free")
+
+
+def check_new_folder(path: StrPath) -> None:
+    folder = Path(path)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.samefile(".")):
+        raise SixdofError(f"{path}: this exists already; name a new folder")
+
+
+@contextmanager
+def new_folder(path: StrPath) -> Iterator[Path]:
+    """A folder to fill, which becomes `path`, new or empty until then, once it is complete."""
+    check_new_folder(path)
+    with replacing(path) as partial:
+        partial.mkdir()
+        yield partial
+        if Path(path).is_dir():
+            Path(path).resolve().rmdir()
 
 
 def write_bytes(path: StrPath, data: bytes) -> None:

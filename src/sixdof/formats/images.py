@@ -79,6 +79,26 @@ def read_mask(path: StrPath) -> Bools:
         return pixels > (pixels.max() / 2 if image.format == "JPEG" else 0)
 
 
+def read_instance_masks(path: StrPath) -> list[Bools]:
+    """One mask; or from an image of ids, on 0 or as in NOCS on 255, one for each by rising id."""
+    pixels = read_channels(path)
+    ids, counts = np.unique(pixels[..., 0], return_counts=True)
+    if ids[0] > 0 and ids[-1] == 255 and len(ids) > 1 and counts[-1] == counts.max():
+        return [pixels[..., 0] == i for i in ids[:-1]]
+    lossless_grey = pixels.shape[2] == 1 and Path(path).suffix.lower() not in (".jpg", ".jpeg")
+    # The greys of a smoothed mask lie along its edge, and so are few beside its white.
+    is_smoothed = ids[-1] == 255 and counts[-1] > counts[1:-1].sum()
+    if lossless_grey and ids[0] == 0 and 2 < len(ids) <= 1000 and not is_smoothed:
+        return [pixels[..., 0] == i for i in ids[1:]]
+    return [read_mask(path)]
+
+
+def read_channels(path: StrPath) -> NDArray[Any]:
+    """The pixels as they are stored, as (height, width, channels). A palette's are its indices."""
+    with located(path), _opened(checked_path(path)) as image:
+        return np.atleast_3d(np.array(image))
+
+
 def read_image_size(path: StrPath) -> tuple[int, int]:
     """Width and height, without decoding the pixels."""
     with located(path), _opened(Path(path)) as image:
@@ -93,7 +113,7 @@ def write_depth(path: StrPath, depth_mm: ArrayLike, depth_scale: float = 1.0) ->
             f"{path}: a depth of {pixels.max() * depth_scale:.0f} mm does not fit in 16 bits "
             f"at depth_scale {depth_scale}; use a larger depth_scale"
         )
-    write_bytes(path, imagecodecs.png_encode(pixels.astype(np.uint16)))
+    write_bytes(path, encode_png(pixels.astype(np.uint16)))
 
 
 def write_image(path: StrPath, pixels: Bytes) -> None:
@@ -102,7 +122,16 @@ def write_image(path: StrPath, pixels: Bytes) -> None:
 
     check_image_name(path)
     with replacing(path) as partial:
-        Image.fromarray(pixels).save(partial)
+        Image.fromarray(pixels).save(partial, quality=92)
+
+
+def encode_png(pixels: NDArray[Any]) -> bytes:
+    """For images by the thousand: ten times as fast as the default, and little larger."""
+    png = imagecodecs.PNG
+    if pixels.ndim == 3:
+        return imagecodecs.png_encode(pixels, level=1, filter=png.FILTER.UP)
+    rows = png.FILTER.SUB if pixels.itemsize > 1 else png.FILTER.NONE
+    return imagecodecs.png_encode(pixels, level=1, filter=rows, strategy=png.STRATEGY.RLE)
 
 
 def check_image_name(path: StrPath) -> None:

@@ -1,5 +1,9 @@
 """JSON files, checked against a type as they are read."""
 
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -33,5 +37,25 @@ def read_json_by_id(path: StrPath) -> dict[int, msgspec.Raw]:
     return entries
 
 
-def write_json(path: StrPath, value: Any) -> None:
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")
+def check_unique_keys(path: StrPath) -> None:
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise SixdofError(
+                f"the key {key[:40]!r} appears twice in one object, so one would be lost; "
+                "join their values in one list"
+            )
+
+    with located(path), suppress(json.JSONDecodeError, RecursionError):  # `decode` reports these.
+        json.loads(read_text(path), object_pairs_hook=check)
+
+
+def write_json_by_id(path: StrPath, entries: Mapping[int, Any]) -> None:
+    """A line for each id, as BOP writes a scene's files."""
+    lines = [b'  "%d": %b' % (key, msgspec.json.encode(entry)) for key, entry in entries.items()]
+    write_bytes(path, b"{\n%b\n}\n" % b",\n".join(lines))
+
+
+def write_json(path: StrPath, value: Any, indent: int = 2) -> None:
+    """A negative `indent` leaves out all spaces."""
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")

@@ -50,7 +50,7 @@ def split_folders(root: Path) -> dict[str, Path]:
     return {
         name: path
         for name, path in listing(root).items()
-        if is_readable_folder(path) and any(map(_is_scene, scene_folders(path).values()))
+        if is_readable_folder(path) and any(map(is_scene, scene_folders(path).values()))
     }
 
 
@@ -62,13 +62,17 @@ def choose_split(root: Path, split: str | None, hint: str | None = None) -> Path
             f"{root}: no BOP scenes here; give the data set's folder, "
             "the one that holds test/000001/scene_camera.json or the like"
         )
+    return folders[choose_name(root, list(folders), split, hint)]
+
+
+def choose_name(root: Path, folders: list[str], split: str | None, hint: str | None = None) -> str:
     for wanted in [split] if split else [hint or "test", "test", "val", ""]:
         wanted = wanted.lower()
         # BOP's own default among several sensors (T-LESS, HB) is the Primesense.
         exact = [name for name in (wanted, f"{wanted}_primesense") if name in folders]
         names = exact[:1] or [name for name in folders if name.startswith(wanted)]
         if len(names) == 1:
-            return folders[names[0]]
+            return names[0]
         if names:
             raise SixdofError(f"{root}: choose one of {', '.join(names)} with --split")
     raise SixdofError(f"{root}: no split named {split}; there is {', '.join(folders)}")
@@ -89,5 +93,5 @@ def choose_sensor(scene: Path, sensor: str | None) -> str | None:
     raise SixdofError(f"{scene}: choose a sensor with --sensor; there is {there}")
 
 
-def _is_scene(folder: Path) -> bool:
+def is_scene(folder: Path) -> bool:
     return any(name.startswith(("scene_", "depth", "rgb", "gray")) for name in listing(folder))

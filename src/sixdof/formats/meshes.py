@@ -1,26 +1,25 @@
 """Mesh files of every supported kind."""
 
 import io
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sixdof.errors import SixdofError, located
+from sixdof.extras import require
 from sixdof.formats.files import StrPath, read_bytes, write_bytes
+from sixdof.formats.layout import listing
 from sixdof.formats.obj import parse_obj
 from sixdof.formats.ply import encode_ply, parse_ply
+from sixdof.formats.textures import names_texture, textured
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.units import millimetres_per
 
 # glTF prescribes metres, but many CAD exports hold millimetres. No part is 4 m or more across.
 _LARGEST_GLB_IN_METRES = 4.0
-_NAMES_TEXTURE = re.compile(rb"^(comment +TextureFile|mtllib) ", re.M | re.I)
 
 
 def read_mesh(path: StrPath, units: str | None = None, *, textures: bool = True) -> Mesh:
@@ -36,8 +35,8 @@ def read_mesh(path: StrPath, units: str | None = None, *, textures: bool = True)
             raise SixdofError(f"not a mesh format that sixdof reads ({', '.join(MESH_PARSERS)})")
         data = read_bytes(path)
         mesh = MESH_PARSERS[suffix](data)
-    if textures and mesh.colors is None and _NAMES_TEXTURE.search(data, 0, 2**16):
-        mesh = _textured(mesh, Path(path))
+    if textures and mesh.colors is None and names_texture(data):
+        mesh = textured(mesh, Path(path))
     if units is None:
         small = np.ptp(mesh.bounds, axis=0).max() < _LARGEST_GLB_IN_METRES
         units = "m" if suffix == ".glb" and small else "mm"
@@ -45,32 +44,16 @@ def read_mesh(path: StrPath, units: str | None = None, *, textures: bool = True)
     return mesh if factor == 1 else Mesh(mesh.vertices * factor, mesh.faces, mesh.colors)
 
 
+def meshes_in(folder: Path) -> list[Path]:
+    """The mesh files in a folder, by name."""
+    return [path for path in listing(folder).values() if path.suffix.lower() in MESH_PARSERS]
+
+
 def write_mesh(path: StrPath, mesh: Mesh) -> None:
     """Write a binary PLY file in millimetres."""
     if Path(path).suffix.lower() != ".ply":
         raise SixdofError(f"{path}: meshes are written as PLY; end the name in .ply")
     write_bytes(path, encode_ply(mesh))
-
-
-def _textured(mesh: Mesh, path: Path) -> Mesh:
-    """trimesh reorders vertices at texture seams, so each takes the colour of its nearest."""
-    import trimesh
-    from scipy.spatial import KDTree
-
-    try:
-        scene = trimesh.load_scene(path, process=False)
-        parts = [part for part in scene.dump() if _has_picture(part)]
-        vertices = np.concatenate([part.vertices for part in parts])
-        colors = np.concatenate([part.visual.to_color().vertex_colors[:, :3] for part in parts])
-        return Mesh(mesh.vertices, mesh.faces, colors[KDTree(vertices).query(mesh.vertices)[1]])
-    except Exception:  # Colour is optional, and meshes often travel without their pictures.
-        return mesh
-
-
-def _has_picture(part: Any) -> bool:
-    """trimesh stands a 2x2 picture in for one that it cannot find."""
-    image = getattr(getattr(part.visual, "material", None), "image", None)
-    return image is not None and part.visual.uv is not None and image.size != (2, 2)
 
 
 def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:
@@ -100,8 +83,7 @@ def _parse_with_trimesh(kind: str, data: bytes) -> Mesh:
 
 
 def _parse_step(data: bytes) -> Mesh:
-    if not find_spec("cascadio"):
-        raise SixdofError("reading STEP needs the extra 'step': pip install cascadio")
+    require("step", "reading STEP")
     if b"END-ISO-10303-21" not in data[-4096:]:
         raise SixdofError("this is no complete STEP file; is it cut short?")
     in_metres = _parse_with_trimesh("step", data)

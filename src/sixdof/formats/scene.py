@@ -41,7 +41,7 @@ class Scene:
     """Reads each of the scene's files when it is first needed, and only then."""
 
     def __init__(self, path: Path, default_camera: CameraEntry, sensor: str | None) -> None:
-        self.path = path
+        self.path, self._sensor = path, sensor
         self._default_camera = default_camera
         self._entries = listing(path)
         if sensor:  # `depth_xyz` stands for `depth`, and so on; other sensors' files do not count.
@@ -56,6 +56,15 @@ class Scene:
     def find(self, name: str) -> Path | None:
         """The scene's file or folder of this plain, lower-case name, for its sensor."""
         return self._entries.get(name)
+
+    def names(self) -> list[str]:
+        """The plain, lower-case names of its files and folders."""
+        return list(self._entries)
+
+    def path_for(self, name: str) -> Path:
+        """Where that file or folder is, or would be."""
+        own = Path(name).with_stem(f"{Path(name).stem}_{self._sensor}") if self._sensor else name
+        return self._entries.get(name, self.path / own)
 
     @cached_property
     def im_ids(self) -> list[int]:
@@ -125,7 +134,7 @@ class Scene:
             )
 
     def annotations(self, im_id: int) -> Annotations:
-        entries = self._entry("scene_gt.json", im_id, list[PoseEntry])
+        entries = self.entry("scene_gt.json", im_id, list[PoseEntry])
         with located(self._place("scene_gt.json", im_id)):
             R = np.reshape([flat("cam_R_m2c", e.cam_R_m2c, 9) for e in entries], (-1, 3, 3))
             t = np.reshape([flat("cam_t_m2c", e.cam_t_m2c, 3) for e in entries], (-1, 3))
@@ -133,7 +142,7 @@ class Scene:
 
     def visible_fractions(self, im_id: int, instances: int) -> list[float]:
         """`visib_fract` of each of the image's `instances`, from `scene_gt_info.json`."""
-        entries = self._entry("scene_gt_info.json", im_id, list[VisibilityEntry])
+        entries = self.entry("scene_gt_info.json", im_id, list[VisibilityEntry])
         if len(entries) != instances:
             raise SixdofError(
                 f"{self._place('scene_gt_info.json', im_id)}: {len(entries)} instances, but "
@@ -142,9 +151,10 @@ class Scene:
         return [entry.visib_fract for entry in entries]
 
     def _camera_entry(self, im_id: int) -> CameraEntry:
-        return self._entry("scene_camera.json", im_id, CameraEntry)
+        return self.entry("scene_camera.json", im_id, CameraEntry)
 
-    def _entry(self, name: str, im_id: int, kind: type[T]) -> T:
+    def entry(self, name: str, im_id: int, kind: type[T]) -> T:
+        """The image's entry in one of the scene's JSON files."""
         table = self._table(name)
         with located(self._place(name, im_id)):
             if im_id not in table:
@@ -153,7 +163,7 @@ class Scene:
 
     def _table(self, name: str) -> dict[int, msgspec.Raw]:
         if name not in self._tables:
-            self._tables[name] = read_json_by_id(self._entries.get(name, self.path / name))
+            self._tables[name] = read_json_by_id(self.path_for(name))
         return self._tables[name]
 
     def _place(self, name: str, im_id: int) -> str:

@@ -1,5 +1,7 @@
 """Targets files: which images are scored, and how many instances of which objects."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from sixdof.errors import SixdofError
@@ -12,6 +14,13 @@ MIN_VISIBLE_FRACTION = 0.1
 
 Targets: TypeAlias = dict[int, dict[int, dict[int, int] | None]]
 """Scene id -> image id -> object id -> count. None for an image whose counts are not given."""
+
+
+def target_counts(obj_ids: Iterable[int], fractions: Iterable[float]) -> dict[int, int]:
+    pairs = zip(obj_ids, fractions, strict=True)
+    return dict(
+        sorted(Counter(int(i) for i, seen in pairs if seen >= MIN_VISIBLE_FRACTION).items())
+    )
 
 
 def read_targets(path: StrPath) -> Targets:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sixdof.arrays import Floats, Floats32
+from sixdof.arrays import Bools, Bytes, Floats, Floats32
 from sixdof.errors import SixdofError
 from sixdof.geometry.checks import numbers
 
@@ -65,6 +65,23 @@ def camera_for(camera: Camera | ArrayLike, image: ArrayLike) -> Camera:
     if len(shape := np.shape(image)) < 2:
         raise SixdofError(f"the image has shape {shape}, expected (height, width)")
     return Camera(camera, shape[1], shape[0])
+
+
+def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Bools:
+    if np.shape(mask) != shape:
+        raise SixdofError(f"the mask has shape {np.shape(mask)}, but the depth image {shape}")
+    return np.ascontiguousarray(np.asarray(mask) > 0)
+
+
+def checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:
+    """A (height, width, 3) copy of a grey, RGB or RGBA image of the depth image's shape."""
+    array = np.asarray(rgb)
+    if array.dtype != np.uint8 or array.shape not in (shape, (*shape, 3), (*shape, 4)):
+        raise SixdofError(
+            f"the colour image is {array.dtype} {array.shape}, expected uint8 {(*shape, 3)}, "
+            "aligned to the depth image"
+        )
+    return np.dstack([array] * 3) if array.ndim == 2 else array[..., :3].copy()
 
 
 def clean_depth(depth: ArrayLike) -> Floats32:

@@ -11,6 +11,8 @@ from sixdof.arrays import Bytes, Floats
 from sixdof.errors import SixdofError
 from sixdof.geometry.checks import numbers
 
+_FEW_POINTS = 6000
+
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Mesh:
@@ -68,8 +70,6 @@ class Mesh:
     @cached_property
     def diameter_mm(self) -> float:
         """The largest distance between two vertices."""
-        from scipy.spatial import KDTree
-
         points = self.vertices - self.center
         radii = np.linalg.norm(points, axis=1)
         end, known = points[radii.argmax()], 0.0
@@ -77,6 +77,15 @@ class Mesh:
             distances = np.linalg.norm(points - end, axis=1)
             end, known = points[distances.argmax()], float(distances.max())
         points = np.unique(points[radii + radii.max() >= known * (1 - 1e-9)], axis=0)
+        if len(points) <= _FEW_POINTS:  # Trying all pairs takes less time than importing SciPy.
+            squares = (points**2).sum(axis=1)
+            blocks = np.array_split(points, len(points) // 128 + 1)
+            far = np.concatenate(
+                [(squares - 2 * block @ points.T).argmax(axis=1) for block in blocks]
+            )
+            return float(np.linalg.norm(points - points[far], axis=1).max())
+        from scipy.spatial import KDTree
+
         # |p - q|^2 = 2|p|^2 + 2|q|^2 - |p + q|^2, so the point farthest from p is the one nearest
         # to (-p, 0) once each q is lifted to a fourth coordinate sqrt(2 max|q|^2 - 2|q|^2).
         squares = (points**2).sum(axis=1)

@@ -43,7 +43,9 @@ def render_patch(
 ) -> tuple[Floats32, tuple[slice, slice]]:
     """Depth over just the mesh's box in `window` (the image), and that box's rows and columns."""
     window = window or (0, 0, camera.width, camera.height)
-    patch, left, top = rasterize(mesh.columns, mesh.faces, camera.K, T_cam_obj.as_matrix(), window)
+    patch, left, top = rasterize(
+        mesh.columns, mesh.faces, camera.K, T_cam_obj.as_matrix(), window, None
+    )
     return patch, (slice(top, top + patch.shape[0]), slice(left, left + patch.shape[1]))
 
 
@@ -54,7 +56,8 @@ def render_scene(meshes: Sequence[Mesh], poses: Pose, camera: Camera) -> tuple[F
     for index, (mesh, pose) in enumerate(zip(meshes, poses, strict=True)):
         patch, place = render_patch(mesh, pose, camera)
         nearer = (patch > 0) & ((owners[place] < 0) | (patch < depth[place]))
-        depth[place][nearer], owners[place][nearer] = patch[nearer], index
+        np.copyto(depth[place], patch, where=nearer)
+        np.copyto(owners[place], index, where=nearer)
     return depth, owners
 
 

@@ -27,9 +27,18 @@ _BATCH = 1024
 
 @kernel
 def rasterize(
-    columns: Floats, faces: Ints, K: Floats, T_cam_obj: Floats, window: Window
+    columns: Floats,
+    faces: Ints,
+    K: Floats,
+    T_cam_obj: Floats,
+    window: Window,
+    face_ids: Ints | None,
 ) -> tuple[Floats32, int, int]:
-    """Depth (0 for background) over the mesh's box within `window`, and that box's left and top."""
+    """Depth (0 for background) over the mesh's box within `window`, and that box's left and top.
+
+    `face_ids`, if given, has room for the window and receives the face of each drawn pixel of the
+    box, row by row. Without it, that work is not even compiled.
+    """
     points = _to_camera(columns, T_cam_obj)
     behind = 0
     for i in range(points.shape[1]):
@@ -39,7 +48,7 @@ def rasterize(
     screen, keys, (left, top, right, bottom) = _to_screen(points, K, window)
     image = np.zeros((max(bottom - top, 0), max(right - left, 0)), np.float32)
     if image.size:
-        _draw(screen, keys, faces, left, top, image)
+        _draw(screen, keys, faces, left, top, image, face_ids)
     for row in range(image.shape[0]):
         for col in range(image.shape[1]):
             image[row, col] = f32(1) / image[row, col] if image[row, col] > 0 else 0
@@ -58,7 +67,10 @@ def _to_camera(columns: Floats, T: Floats) -> Floats:
 
 @helper
 def _clip_at_near_plane(points: Floats, faces: Ints) -> tuple[Floats, Ints]:
-    """The points with those on the near plane added, and the faces of what lies beyond it."""
+    """The points with those on the near plane added, and the faces of what lies beyond it.
+
+    Each face has a fourth number: the face that it was cut from.
+    """
     count = points.shape[1]
     straddling = 0
     for f in range(len(faces)):
@@ -69,7 +81,7 @@ def _clip_at_near_plane(points: Floats, faces: Ints) -> tuple[Floats, Ints]:
     out = np.empty((3, count + 2 * straddling))
     for i in range(count):
         out[0, i], out[1, i], out[2, i] = points[0, i], points[1, i], max(points[2, i], NEAR_MM)
-    clipped = np.empty((len(faces) + straddling, 3), np.int32)
+    clipped = np.empty((len(faces) + straddling, 4), np.int32)
     polygon = np.empty(4, np.int32)
     kept = 0
     for f in range(len(faces)):
@@ -91,7 +103,7 @@ def _clip_at_near_plane(points: Floats, faces: Ints) -> tuple[Floats, Ints]:
                 count += 1
         for k in range(2, size):
             clipped[kept, 0], clipped[kept, 1] = polygon[0], polygon[k - 1]
-            clipped[kept, 2] = polygon[k]
+            clipped[kept, 2], clipped[kept, 3] = polygon[k], f
             kept += 1
     return out, clipped[:kept]
 
@@ -132,7 +144,15 @@ def _first_sample(position: float, low: int, high: int) -> int:
 
 
 @helper
-def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: Floats32) -> None:
+def _draw(
+    screen: Floats,
+    keys: Ints,
+    faces: Ints,
+    left: int,
+    top: int,
+    image: Floats32,
+    face_ids: Ints | None,
+) -> None:
     """Keep the largest 1/z of each pixel."""
     height, width = image.shape
     pixels = image.reshape(height * width)
@@ -141,6 +161,8 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
     opens_triangle = np.zeros(capacity, np.uint8)
     span_pixels = np.empty((capacity, 2), np.int64)  # First pixel, length.
     span_values = np.empty((capacity, 2))  # First 1/z, its step.
+    if face_ids is not None:
+        triangle_faces, span_faces = np.empty(_BATCH + 1, np.int32), np.empty(capacity, np.int32)
 
     face = 0
     while face < len(faces):
@@ -158,6 +180,8 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
             triangles[slot, 1] = a ^ b ^ c ^ upper ^ lower
             triangles[slot, 2] = lower
             triangles[slot, 3] = (upper >> 32) - items
+            if face_ids is not None:
+                triangle_faces[slot] = faces[f, 3] if faces.shape[1] > 3 else face
             opens_triangle[u64(items)] = 1
             rows = (lower >> 32) - (upper >> 32)
             items += rows
@@ -189,7 +213,18 @@ def _draw(screen: Floats, keys: Ints, faces: Ints, left: int, top: int, image: F
             span_pixels[slot, 1] = stop - start
             span_values[slot, 0] = w0 + (start - x0) * step
             span_values[slot, 1] = step
+            if face_ids is not None:
+                span_faces[slot] = triangle_faces[u64(triangle)]
             spans += stop > start
+
+        if face_ids is not None:
+            for span in range(spans):
+                for k in range(span_pixels[span, 1]):
+                    pixel = u64(span_pixels[span, 0] + k)
+                    nearness = span_values[span, 0] + k * span_values[span, 1]
+                    if nearness > pixels[pixel]:
+                        pixels[pixel], face_ids[pixel] = nearness, span_faces[span]
+            continue
 
         # Spans to pixels: the first of each, then the rest of the few that have more.
         longer = 0

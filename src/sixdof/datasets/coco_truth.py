@@ -1,23 +1,20 @@
 """The 2D ground truth of a data set's target images, read or derived."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from sixdof.arrays import Bools
+from sixdof.datasets.derived import coco_annotations
+from sixdof.datasets.protocol import vsd_delta_mm
+from sixdof.datasets.target_images import TargetImage, annotated_models, read_target_images
 from sixdof.errors import SixdofError, located
-from sixdof.evaluate.protocol import vsd_delta_mm
-from sixdof.evaluate.target_images import TargetImage, annotated_models, read_target_images
-from sixdof.formats.coco import CocoAnnotation, CocoTruth, box_around, encode_mask
+from sixdof.formats.coco import CocoAnnotation, CocoTruth
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
-from sixdof.formats.images import read_mask
 from sixdof.formats.json_files import read_json
+from sixdof.formats.masks import MASK_KINDS, Mask, mask_name, read_instance_mask
 from sixdof.formats.rle import decode_runs
 from sixdof.formats.scene import Scene
-from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
+from sixdof.formats.targets import read_targets
 from sixdof.parallel import Progress, run_jobs
 
 
@@ -82,9 +79,8 @@ def _shrink_boxes_to_masks(images: list[CocoImageTruth]) -> None:
     for image in images:
         for annotation in image.annotations:
             with located(f"{image.source} image {image.im_id}"):
-                annotation.bbox = box_around(
-                    decode_runs(annotation.runs(image.shape), *image.shape)
-                )
+                mask = decode_runs(annotation.runs(image.shape), *image.shape)
+            annotation.bbox = Mask.of(mask).box()
 
 
 def _derived(
@@ -97,43 +93,20 @@ def _derived(
     """The scene's own masks and visibility where it has them, and renders for the rest."""
     models, delta_mm = annotated_models(dataset, images), vsd_delta_mm(dataset.name)
 
-    def annotations(image: TargetImage, shape: tuple[int, int]) -> Iterator[CocoAnnotation]:
-        for gt_id, rendered in enumerate(image.silhouettes(models, delta_mm)):
-            name = f"{image.im_id:06d}_{gt_id:06d}.png"
-            visible = _mask(scene.find("mask_visib"), name, shape, rendered.place, rendered.visible)
-            fraction = image.fractions[gt_id] if image.fractions else rendered.visible_fraction
-            if visible.any():
-                yield CocoAnnotation(
-                    image_id=image.im_id,
-                    category_id=int(image.annotations.obj_ids[gt_id]),
-                    bbox=box_around(
-                        _mask(scene.find("mask"), name, shape, rendered.place, rendered.full)
-                    ),
-                    segmentation=encode_mask(visible),
-                    area=int(np.count_nonzero(visible)),
-                    ignore=fraction < MIN_VISIBLE_FRACTION,
-                )
-
     def derive(image: TargetImage) -> CocoImageTruth:
+        shown = list(image.silhouettes(models, delta_mm, image.depth_mm()))
+        masks = [
+            [
+                read_instance_mask(folder / mask_name(image.im_id, gt_id), rendered.shape)
+                if (folder := scene.find(kind))
+                else rendered
+                for kind, rendered in zip(MASK_KINDS, (one.full, one.visible), strict=True)
+            ]
+            for gt_id, one in enumerate(shown)
+        ]
+        fractions = image.fractions or [one.visible_fraction for one in shown]
+        found = coco_annotations(image.im_id, image.annotations.obj_ids, masks, fractions)
         shape = image.camera.height, image.camera.width
-        return CocoImageTruth(
-            image.scene_id, image.im_id, shape, list(annotations(image, shape)), scene.path
-        )
+        return CocoImageTruth(image.scene_id, image.im_id, shape, found, scene.path)
 
     return run_jobs(derive, images, threads, progress)
-
-
-def _mask(
-    folder: Path | None,
-    name: str,
-    shape: tuple[int, int],
-    place: tuple[slice, slice],
-    rendered: Bools,
-) -> Bools:
-    if folder:
-        if (mask := read_mask(folder / name)).shape != shape:
-            raise SixdofError(f"{folder / name}: the mask is {mask.shape}, but the image {shape}")
-        return mask
-    mask = np.zeros(shape, bool)
-    mask[place] = rendered
-    return mask

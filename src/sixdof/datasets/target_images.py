@@ -1,4 +1,4 @@
-"""The images that are scored: their cameras, annotated instances and visibility."""
+"""Annotated images: their cameras, instances and visibility."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sixdof.arrays import Floats32
+from sixdof.datasets.protocol import official_image_size
+from sixdof.datasets.units import check_dataset_units
 from sixdof.datasets.visibility import Silhouette, silhouettes
 from sixdof.errors import SixdofError
-from sixdof.evaluate.protocol import official_image_size
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.images import read_depth_pixels, read_image_size
+from sixdof.formats.models import mesh_name
 from sixdof.formats.scene import Annotations, Scene
 from sixdof.formats.targets import Targets
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.model import Model
+from sixdof.geometry.pose import Pose
+from sixdof.parallel import Progress, run_jobs
 
 
 @dataclass(eq=False)
@@ -54,17 +59,40 @@ class TargetImage:
         present = Counter(self.annotations.obj_ids.tolist())
         return self.counts is None or any(0 < n < present[i] for i, n in self.counts.items())
 
-    def silhouettes(self, models: Mapping[int, Model], delta_mm: float) -> Iterator[Silhouette]:
-        """Render the instances against the depth image, or without one against each other."""
-        depth = self.depth_pixels() * np.float32(self.depth_scale) if self.depth_path else None
+    def depth_mm(self) -> Floats32 | None:
+        return self.depth_pixels() * np.float32(self.depth_scale) if self.depth_path else None
+
+    def silhouettes(
+        self, models: Mapping[int, Model], delta_mm: float, depth_mm: Floats32 | None
+    ) -> Iterator[Silhouette]:
+        """Render the instances against its `depth_mm`, or without that against each other."""
         meshes = [models[i].mesh for i in self.annotations.obj_ids.tolist()]
-        return silhouettes(meshes, self.annotations.poses, self.camera, depth, delta_mm)
+        return silhouettes(meshes, self.annotations.poses, self.camera, depth_mm, delta_mm)
 
 
 def annotated_models(dataset: Dataset, images: list[TargetImage]) -> dict[int, Model]:
     """The full models of all that the images show."""
     obj_ids = {i for image in images for i in image.annotations.obj_ids.tolist()}
     return dataset.models().load(sorted(obj_ids))
+
+
+def derive_fractions(
+    dataset: Dataset,
+    images: list[TargetImage],
+    delta_mm: float,
+    threads: int | None,
+    progress: Progress | None,
+) -> list[TargetImage]:
+    """Render the visible fractions of the images that need and lack them; and give those images."""
+    lacking = [image for image in images if image.fractions is None and image.needs_fractions()]
+    models = annotated_models(dataset, lacking) if lacking else {}
+
+    def derive(image: TargetImage) -> None:
+        shown = image.silhouettes(models, delta_mm, image.depth_mm())
+        image.fractions = [one.visible_fraction for one in shown]
+
+    run_jobs(derive, lacking, threads, progress)
+    return lacking
 
 
 def read_target_images(
@@ -83,25 +111,51 @@ def read_target_images(
         counts = wanted[scene_id] if wanted else dict.fromkeys(scene.annotated_im_ids)
         cameras: dict[bytes, Camera] = {}
         for im_id in counts:
-            K, annotations = scene.intrinsics(im_id), scene.annotations(im_id)
-            depth_path = scene.depth_path(im_id) if scene.images("depth") else None
-            if K.tobytes() not in cameras:  # One camera has one image size.
-                size = _image_size(dataset, scene, im_id, image_size, check=not cameras)
-                cameras[K.tobytes()] = Camera(K, *size)
-            scale = scene.depth_scale(im_id) if depth_path else 1.0
-            camera = cameras[K.tobytes()]
-            image = TargetImage(
-                scene_id, im_id, camera, depth_path, scale, annotations, counts[im_id], None
-            )
+            image = read_scene_image(dataset, scene_id, scene, im_id, image_size, cameras)
+            image.counts = counts[im_id]
             if image.needs_fractions() and scene.find("scene_gt_info.json"):
-                image.fractions = scene.visible_fractions(im_id, len(annotations.obj_ids))
+                image.fractions = scene.visible_fractions(im_id, len(image.annotations.obj_ids))
             images.append(image)
-            lacking_depth = lacking_depth if depth_path else scene
+            lacking_depth = lacking_depth if image.depth_path else scene
     if lacking_depth and any(image.depth_path for image in images):
         raise SixdofError(f"{lacking_depth.path}: no depth images, though other scenes have them")
     if not images:
         raise SixdofError(f"{dataset.root}: the split {dataset.split} has no annotated images")
     return images
+
+
+def read_scene_image(
+    dataset: Dataset,
+    scene_id: int,
+    scene: Scene,
+    im_id: int,
+    image_size: tuple[int, int] | None = None,
+    cameras: dict[bytes, Camera] | None = None,
+) -> TargetImage:
+    """`cameras` are those of the scene's earlier images: one camera has one image size."""
+    cameras = {} if cameras is None else cameras
+    K, annotations = scene.intrinsics(im_id), scene.annotations(im_id)
+    depth_path = scene.depth_path(im_id) if scene.images("depth") else None
+    if K.tobytes() not in cameras:
+        size = _image_size(dataset, scene, im_id, image_size, check=not cameras)
+        cameras[K.tobytes()] = Camera(K, *size)
+    scale = scene.depth_scale(im_id) if depth_path else 1.0
+    return TargetImage(
+        scene_id, im_id, cameras[K.tobytes()], depth_path, scale, annotations, None, None
+    )
+
+
+def check_image_units(images: list[TargetImage], models: Mapping[int, Model], folder: Path) -> None:
+    """Each instance must have a mesh in `models`, from `folder`, in the unit of its pose."""
+    obj_ids = np.concatenate([image.annotations.obj_ids for image in images])
+    if unknown := set(obj_ids.tolist()) - set(models):
+        raise SixdofError(
+            f"{folder / mesh_name(min(unknown))}: the mesh of object {min(unknown)} is missing"
+        )
+    if len(obj_ids):
+        poses = Pose.stack([image.annotations.poses for image in images])
+        shown = {i: models[i] for i in set(obj_ids.tolist())}
+        check_dataset_units(folder, shown, obj_ids, poses.as_matrix(), images[0].camera.K[0, 0])
 
 
 def _image_size(
@@ -116,6 +170,6 @@ def _image_size(
     if known is None:
         raise SixdofError(
             f"{scene.path}: no image or camera.json tells the size of image {im_id}, "
-            "which MSPD needs; give it with --image-size"
+            "so give it with --image-size"
         )
     return known

@@ -1,0 +1,1 @@
+"""Pose and size of unseen instances of known categories."""

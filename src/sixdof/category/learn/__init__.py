@@ -1,0 +1,1 @@
+"""Training category models. Only this package needs PyTorch."""

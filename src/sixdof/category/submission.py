@@ -1,0 +1,146 @@
+"""Running the category predictor over a data set."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sixdof.arrays import Bools
+from sixdof.category.predictor import CategoryPredictor, ObjectBox
+from sixdof.datasets.nocs_maps import Box, true_boxes
+from sixdof.errors import SixdofError, located
+from sixdof.formats.dataset import Dataset
+from sixdof.formats.files import StrPath
+from sixdof.formats.layout import listing
+from sixdof.formats.nocs_dataset import NocsDataset, NocsFrame, is_nocs_dataset
+from sixdof.formats.pickles import read_pickled_dicts
+from sixdof.parallel import Progress, run_jobs
+
+_DETECTION_KEYS = ("class_ids", "scores", "masks")
+
+
+def predict_dataset(
+    root: StrPath,
+    model: StrPath | None = None,
+    *,
+    split: str | None = None,
+    true_masks: bool = False,
+    detections: StrPath | None = None,
+    solver: str | None = None,
+    min_score: float | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Boxes for each frame of a NOCS or BOP data set, as the content of a NOCS results file.
+
+    Objects are found on the table, unless a NOCS data set's `true_masks` and categories are asked
+    for, or a folder of Mask R-CNN `detections` is given. NOCS frames carry their ground truth,
+    so that `score_nocs` can score them.
+    """
+    predictor = CategoryPredictor(model, solver=solver, threads=1)
+    if true_masks and detections:
+        raise SixdofError("choose the true masks or the detections, not both")
+    if not is_nocs_dataset(root):
+        if true_masks or detections:
+            raise SixdofError(f"{root}: masks with categories need a data set in NOCS's layout")
+        images = _bop_images(Dataset(root, split), predictor, min_score, threads, progress)
+        return {"class_names": ["BG", *predictor.categories], "images": images}
+
+    dataset = NocsDataset(root, split)
+    names = [name.lower() for name in dataset.categories]
+    names += [name for name in map(str.lower, predictor.categories) if name not in names]
+    files = (
+        {
+            tuple(name.removesuffix(".pkl").split("_")[-2:]): path
+            for name, path in listing(Path(detections)).items()
+        }
+        if detections
+        else {}
+    )
+
+    def image(index: int) -> dict[str, Any]:
+        frame, masks, class_ids, scores = dataset[index], None, [], None
+        if true_masks:
+            masks = [one.mask for one in frame.instances]
+            class_ids = [one.class_id for one in frame.instances]
+        elif detections:
+            masks, class_ids, scores = _detections(frame, files, Path(detections))
+        wanted = None if masks is None else [names[k - 1] for k in class_ids]
+        rgb = frame.rgb if predictor.needs_color else None
+        depth, camera = frame.depth_mm, frame.camera
+        with located(frame.stem):
+            found = predictor.predict(depth, camera, masks, wanted, rgb=rgb, min_score=min_score)
+        truth = true_boxes(frame)
+        entry = {
+            "image_path": frame.stem.relative_to(dataset.root).as_posix(),
+            **_columns("gt", [one.box for one in truth], [one.instance.class_id for one in truth]),
+            "gt_handle_visibility": [int(one.handle_visible) for one in truth],
+            **_predictions(found, names),
+        }
+        if scores is not None:  # Papers rank by the detector's scores.
+            entry["pred_scores"] = [scores[one.index] for one in found]
+        return entry
+
+    return {
+        "class_names": ["BG", *names],
+        "images": run_jobs(image, range(len(dataset)), threads, progress),
+    }
+
+
+def _bop_images(
+    dataset: Dataset,
+    predictor: CategoryPredictor,
+    min_score: float | None,
+    threads: int | None,
+    progress: Progress | None,
+) -> list[dict[str, Any]]:
+    scenes = {scene_id: dataset.scene(scene_id) for scene_id in dataset.scene_ids}
+    names = [name.lower() for name in predictor.categories]
+
+    def image(ids: tuple[int, int]) -> dict[str, Any]:
+        frame = scenes[ids[0]].frame(ids[1], rgb=predictor.needs_color)
+        with located(scenes[ids[0]].depth_path(ids[1])):
+            found = predictor.predict(
+                frame.depth_mm, frame.camera, rgb=frame.rgb, min_score=min_score
+            )
+        return {"scene_id": ids[0], "im_id": ids[1], **_predictions(found, names)}
+
+    jobs = [(scene_id, im_id) for scene_id, scene in scenes.items() for im_id in scene.im_ids]
+    return run_jobs(image, jobs, threads, progress)
+
+
+def _detections(
+    frame: NocsFrame, files: dict[tuple[str, ...], Path], folder: Path
+) -> tuple[list[Bools], list[int], list[float]]:
+    scene, name = frame.stem.parent.name, frame.stem.name
+    if not (path := files.get((scene.lower().rpartition("_")[2], name.lower()))):
+        raise SixdofError(f"{folder}: no file named like results_test_{scene}_{name}.pkl")
+    (found,) = read_pickled_dicts(path, _DETECTION_KEYS)[:1] or [{}]
+    class_ids, scores, masks = (np.asarray(found.get(key)) for key in _DETECTION_KEYS)
+    if class_ids.shape == (0,):
+        return [], [], []
+    known = np.isin(class_ids, np.arange(len(frame.dataset.categories)) + 1).all()
+    if (
+        not known
+        or scores.shape != class_ids.shape
+        or masks.shape != (*frame.depth_mm.shape, len(scores))
+    ):
+        raise SixdofError(
+            f"{path}: expected class_ids (from 1) and scores of N, and masks of (height, width, N)"
+        )
+    return list(np.moveaxis(masks, 2, 0)), class_ids.astype(int).tolist(), scores.tolist()
+
+
+def _predictions(found: list[ObjectBox], names: list[str]) -> dict[str, Any]:
+    class_ids = [names.index(one.category.lower()) + 1 for one in found]
+    columns = _columns("pred", [one.box for one in found], class_ids)
+    return columns | {"pred_scores": [one.score for one in found]}
+
+
+def _columns(side: str, boxes: list[Box], class_ids: list[int]) -> dict[str, Any]:
+    stored = [box.as_nocs() for box in boxes]
+    return {
+        f"{side}_class_ids": class_ids,
+        f"{side}_RTs": [RT.tolist() for RT, _ in stored],
+        f"{side}_scales": [scales.tolist() for _, scales in stored],
+    }

@@ -1,0 +1,354 @@
+"""Finding what is wrong with a BOP data set, each fault with its place and its mend."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sixdof.datasets.agreement import Agreement, agreement, depth_bias
+from sixdof.datasets.protocol import vsd_delta_mm
+from sixdof.datasets.statistics import InstanceRow, instance_row, summarise
+from sixdof.datasets.target_images import TargetImage, check_image_units, read_scene_image
+from sixdof.errors import SixdofError
+from sixdof.formats.coco import CocoTruth
+from sixdof.formats.dataset import Dataset, splits_of
+from sixdof.formats.files import StrPath
+from sixdof.formats.images import read_rgb
+from sixdof.formats.json_files import check_unique_keys, read_json
+from sixdof.formats.masks import MASK_KINDS, mask_name, read_instance_mask
+from sixdof.formats.models import MODELS_INFO, ModelFolder
+from sixdof.formats.scene import Scene
+from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
+from sixdof.geometry.model import Model
+from sixdof.parallel import Progress, run_jobs
+from sixdof.symmetry.labels import check_symmetries
+
+_ANNOTATE = "sixdof dataset annotate"
+_MOST_SEEN_THROUGH, _PLAINLY_SEEN = 0.5, 0.5
+_DIAMETER_TOLERANCE = 0.01
+
+
+class Finding(NamedTuple):
+    severity: Literal["error", "warning"]
+    """An error stops a tool or falsifies a score. A warning is probably not intended."""
+    kind: str
+    message: str
+    """The place, the fault and the mend."""
+
+
+@dataclass
+class DatasetCheck:
+    findings: list[Finding] = field(default_factory=list)
+    statistics: dict[str, dict[str, object]] = field(default_factory=dict)
+    """By split."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+class _Findings(list[Finding]):
+    def error(self, kind: str, message: object) -> None:
+        self.append(Finding("error", kind, str(message)))
+
+    def warning(self, kind: str, message: object) -> None:
+        self.append(Finding("warning", kind, str(message)))
+
+    @contextmanager
+    def catching(self, kind: str) -> Iterator[None]:
+        """What a reader refuses is a finding, and the check goes on after the block."""
+        try:
+            yield
+        except SixdofError as error:
+            self.error(kind, error)
+
+
+def check_dataset(
+    root: StrPath,
+    split: str | None = None,
+    *,
+    sensor: str | None = None,
+    every: int = 1,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> DatasetCheck:
+    """Check the models and every split, or just `split`. With `every`, only each nth image."""
+    if every < 1:
+        raise SixdofError(f"every is {every}, expected at least 1")
+    datasets, found, result = splits_of(root, split, sensor), _Findings(), DatasetCheck()
+    models: dict[int, Model] = {}
+    folder = None
+    with found.catching("models"):
+        folder = datasets[0].models()
+        models = _check_models(datasets[0], folder, found, threads)
+    for dataset in datasets:
+        check = _SplitCheck(dataset, folder, models, found)
+        for scene_id in dataset.scene_ids:
+            with found.catching("layout"):
+                check.scene(scene_id, every, threads, progress)
+        check.finish()
+        result.statistics[dataset.split] = summarise(
+            check.rows, len(dataset.scene_ids), check.images
+        )
+    result.findings = sorted(dict.fromkeys(found), key=lambda finding: finding.severity)
+    return result
+
+
+def _check_models(
+    dataset: Dataset, folder: ModelFolder, found: _Findings, threads: int | None
+) -> dict[int, Model]:
+    if not folder.info_path:
+        found.warning("models", f"{folder.path / MODELS_INFO}: missing; run {_ANNOTATE}")
+    light = dataset.models(for_scoring=True)
+    if light.path == folder.path:
+        found.warning("models", f"{dataset.root / 'models_eval'}: missing; run {_ANNOTATE}")
+
+    def check(obj_id: int) -> tuple[Model | None, _Findings]:
+        own, model = _Findings(), None
+        with own.catching("models"):
+            model = folder.load([obj_id])[obj_id]
+            _check_labels(model, f"{folder.info_path or folder.files[obj_id]} object {obj_id}", own)
+            if light.path != folder.path:
+                _check_light_copy(model, light, obj_id, own)
+        return model, own
+
+    checked = dict(zip(folder.files, run_jobs(check, list(folder.files), threads), strict=True))
+    found += [finding for _, own in checked.values() for finding in own]
+    return {obj_id: model for obj_id, (model, _) in checked.items() if model}
+
+
+def _check_labels(model: Model, place: str, found: _Findings) -> None:
+    if abs(model.diameter_mm / model.mesh.diameter_mm - 1) > _DIAMETER_TOLERANCE:
+        found.warning(
+            "models",
+            f"{place}: the diameter is {model.diameter_mm:.5g}, but the mesh's is "
+            f"{model.mesh.diameter_mm:.5g}; run {_ANNOTATE} --overwrite models",
+        )
+    labels = check_symmetries(model)
+    for name, mm in labels.false_labels.items():
+        # BOP's authors chose their labels by eye, so one a little over is no error.
+        (found.error if mm > 1.5 * labels.tolerance_mm else found.warning)(
+            "symmetries",
+            f"{place}: {name} moves the surface by {mm:.3g} mm, over BOP's "
+            f"{labels.tolerance_mm:.3g} mm, and inflates scores; remove it",
+        )
+    if labels.unlisted:
+        found.warning(
+            "symmetries",
+            f"{place}: the shape has {len(labels.unlisted)} symmetries that are not listed, so "
+            "right poses can score as wrong; see sixdof symmetries",
+        )
+
+
+def _check_light_copy(model: Model, light: ModelFolder, obj_id: int, found: _Findings) -> None:
+    copy, mend = light.load([obj_id])[obj_id], f"run {_ANNOTATE} --overwrite models"
+    if (gap := np.abs(copy.mesh.bounds - model.mesh.bounds).max()) > 0.05 * model.diameter_mm:
+        path = light.files[obj_id]
+        found.error("models", f"{path}: its box is {gap:.3g} mm off the full mesh's; {mend}")
+    poses = copy.symmetries.poses, model.symmetries.poses
+    if len(poses[0]) != len(poses[1]) or not np.allclose(poses[0].R, poses[1].R, atol=0.01):
+        place = f"{light.info_path} object {obj_id}"
+        found.warning(
+            "symmetries",
+            f"{place}: scoring uses these symmetries, not the full mesh's; make them agree",
+        )
+        _check_labels(copy, place, found)
+
+
+class _SplitCheck:
+    def __init__(
+        self,
+        dataset: Dataset,
+        folder: ModelFolder | None,
+        models: Mapping[int, Model],
+        found: _Findings,
+    ) -> None:
+        self._dataset, self._folder, self._models, self._found = dataset, folder, models, found
+        self._delta_mm = vsd_delta_mm(dataset.name)
+        self._agreements: list[Agreement] = []
+        self._of_poses = _Findings()
+        self._present: dict[tuple[int, int], Counter[int] | None] = {}
+        self.rows: list[InstanceRow] = []
+        self.images = 0
+
+    def scene(
+        self, scene_id: int, every: int, threads: int | None, progress: Progress | None
+    ) -> None:
+        scene, found = self._dataset.scene(scene_id), self._found
+        self._check_files(scene)
+        self._present |= {(scene_id, im_id): None for im_id in scene.im_ids}
+        if not scene.find("scene_gt.json"):
+            path = scene.path_for("scene_gt.json")
+            found.warning(
+                "layout", f"{path}: missing, so this scene cannot be scored; add its poses"
+            )
+            im_ids = scene.im_ids
+        else:
+            im_ids = sorted({*scene.im_ids, *scene.annotated_im_ids})
+
+        def check(im_id: int) -> tuple[_Findings, _Findings, list[Agreement], list[InstanceRow]]:
+            own = _Findings(), _Findings(), list[Agreement](), list[InstanceRow]()
+            with own[0].catching("images"):
+                self._image(scene_id, scene, im_id, *own)
+            return own
+
+        for faults, of_poses, agreements, rows in run_jobs(
+            check, im_ids[::every], threads, progress
+        ):
+            found += faults
+            self._of_poses += of_poses
+            self._agreements += agreements
+            self.rows += rows
+            self.images += 1
+
+    def _check_files(self, scene: Scene) -> None:
+        found = self._found
+        for name in ("scene_camera.json", "scene_gt.json", "scene_gt_info.json"):
+            with found.catching("layout"):
+                if path := scene.find(name):
+                    check_unique_keys(path)
+        with found.catching("layout"):
+            if path := scene.find("scene_gt_coco.json"):
+                read_json(path, CocoTruth)
+        for kind in ("depth", "rgb", "gray"):
+            files, listed = set(scene.images(kind)), set(scene.im_ids)
+            if stray := sorted(files - listed):
+                found.warning(
+                    "layout",
+                    f"{scene.images(kind)[stray[0]]}: {len(stray)} images, from this one on, are "
+                    "not in scene_camera.json; add them, or remove the files",
+                )
+            if files and kind != "depth" and (lacking := sorted(listed - files)):
+                found.error(
+                    "images",
+                    f"{scene.find(kind)}: {len(lacking)} images are missing, from {lacking[0]:06d} "
+                    "on; add them, or remove their entries",
+                )
+
+    def _image(
+        self,
+        scene_id: int,
+        scene: Scene,
+        im_id: int,
+        faults: _Findings,
+        of_poses: _Findings,
+        agreements: list[Agreement],
+        rows: list[InstanceRow],
+    ) -> None:
+        if path := scene.picture_path(im_id):
+            read_rgb(path)
+        if not scene.find("scene_gt.json"):
+            if scene.images("depth"):
+                scene.frame(im_id, rgb=False)
+            return
+        image = read_scene_image(self._dataset, scene_id, scene, im_id)
+        (obj_ids, poses), place = image.annotations, f"{scene.find('scene_gt.json')} image {im_id}"
+        self._present[scene_id, im_id] = Counter(obj_ids.tolist())
+        for gt_id in np.flatnonzero(~poses.is_rigid()).tolist():
+            fault = "mirrored" if np.linalg.det(poses.R[gt_id]) < 0 else "scaled or sheared"
+            faults.error(
+                "rotations",
+                f"{place} instance {gt_id}: cam_R_m2c is {fault}; give a rotation, row by row",
+            )
+        depth = image.depth_mm()
+        if not self._folder or (set(obj_ids.tolist()) & set(self._folder.files)) - set(
+            self._models
+        ):
+            return  # The mesh's own fault is reported already.
+        with faults.catching("units"):
+            check_image_units([image], self._models, self._folder.path)
+        if faults and faults[-1].kind == "units":
+            return
+        stated = None
+        with faults.catching("visibility"):
+            if scene.find("scene_gt_info.json"):
+                stated = scene.visible_fractions(im_id, len(obj_ids))
+        for gt_id, one in enumerate(image.silhouettes(self._models, self._delta_mm, depth)):
+            model, where = self._models[int(obj_ids[gt_id])], f"{place} instance {gt_id}"
+            fraction = stated[gt_id] if stated else one.visible_fraction
+            rows.append(instance_row(int(obj_ids[gt_id]), model, poses[gt_id], fraction))
+            fit = agreement(one, depth, model.diameter_mm)
+            agreements += [fit] if fit else []
+            if fit and fit.seen_through > _MOST_SEEN_THROUGH:
+                of_poses.warning(
+                    "poses",
+                    f"{where}: the camera sees through {fit.seen_through:.0%} of object "
+                    f"{obj_ids[gt_id]} at this pose; correct it, or remove the instance",
+                )
+            if not one.uncut.area and poses[gt_id].apply(model.mesh.center)[2] < 0:
+                of_poses.error(
+                    "poses",
+                    f"{where}: the object is behind the camera; give object-to-camera poses, with "
+                    "z forward and y down",
+                )
+            shows = fit.fitting * one.full.area / one.uncut.area if fit else 0.0
+            with faults.catching("masks"):
+                self._check_visibility(scene, image, gt_id, fraction, shows, faults)
+
+    def _check_visibility(
+        self,
+        scene: Scene,
+        image: TargetImage,
+        gt_id: int,
+        fraction: float,
+        shows: float,
+        faults: _Findings,
+    ) -> None:
+        proof = f"though {shows:.0%} of the instance agrees with the depth image; run {_ANNOTATE}"
+        if not 0 <= fraction <= 1 or (shows > _PLAINLY_SEEN and fraction < MIN_VISIBLE_FRACTION):
+            faults.error(
+                "visibility",
+                f"{scene.find('scene_gt_info.json')} image {image.im_id} instance {gt_id}: "
+                f"visib_fract is {fraction:.2g}, {proof} --overwrite info,coco,targets",
+            )
+        for folder in filter(None, map(scene.find, MASK_KINDS)):
+            path, shape = (
+                folder / mask_name(image.im_id, gt_id),
+                (image.camera.height, image.camera.width),
+            )
+            if not path.exists():
+                faults.error("masks", f"{path}: missing; run {_ANNOTATE}")
+            elif not read_instance_mask(path, shape).area and shows > _PLAINLY_SEEN:
+                faults.error("masks", f"{path}: the mask is empty, {proof} --overwrite masks,coco")
+
+    def finish(self) -> None:
+        """A fault of the whole split's depth explains each pose's, so those are then left out."""
+        place, before = self._dataset.root / self._dataset.split, len(self._found)
+        with self._found.catching("depth"):
+            if complaint := depth_bias(place, self._agreements, self._delta_mm):
+                self._found.warning("depth", f"{place}: {complaint}")
+        if len(self._found) == before:
+            self._found += self._of_poses
+        if self._agreements and len(self._found) == before:
+            self._check_overall_fit(place)
+        with self._found.catching("targets"):
+            if path := self._dataset.targets_path():
+                self._check_targets(path)
+
+    def _check_overall_fit(self, place: Path) -> None:
+        if (fitting := float(np.mean([one.fitting for one in self._agreements]))) < 0.1:
+            self._found.warning(
+                "poses",
+                f"{place}: only {fitting:.0%} of the annotated surfaces lie on the depth images; "
+                "check cam_K, depth_scale, and that poses map object to camera",
+            )
+
+    def _check_targets(self, path: Path) -> None:
+        mend = f"run {_ANNOTATE} --overwrite targets"
+        for scene_id, images in read_targets(path).items():
+            for im_id, counts in images.items():
+                place = f"{path} scene {scene_id} image {im_id}"
+                if (scene_id, im_id) not in self._present:
+                    self._found.error("targets", f"{place}: no such image; {mend}")
+                elif (present := self._present[scene_id, im_id]) is not None:
+                    for obj_id, extra in (Counter(counts or {}) - present).items():
+                        self._found.error(
+                            "targets",
+                            f"{place}: asks for {extra} more of object {obj_id} than are "
+                            f"annotated; {mend}",
+                        )

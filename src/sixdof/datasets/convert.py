@@ -1,0 +1,185 @@
+"""Copying a BOP data set, or a part of it, into one of BOP's three forms."""
+
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import msgspec
+
+from sixdof.errors import SixdofError, located
+from sixdof.formats.coco import CocoTruth
+from sixdof.formats.dataset import targets_names
+from sixdof.formats.files import StrPath, new_folder, write_bytes
+from sixdof.formats.json_files import read_json
+from sixdof.formats.layout import (
+    choose_name,
+    folder_name,
+    is_readable_folder,
+    listing,
+    scene_folders,
+)
+from sixdof.formats.masks import MASK_KINDS
+from sixdof.formats.records import Form, Record, form_of, read_records, write_records
+from sixdof.formats.targets import Targets, read_targets, write_targets
+from sixdof.parallel import Progress
+
+_COCO = "scene_gt_coco.json"
+
+
+@dataclass
+class Converted:
+    images: dict[str, int] = field(default_factory=dict)
+    """How many each split has."""
+    notes: list[str] = field(default_factory=list)
+
+
+def convert_dataset(
+    source: StrPath,
+    out: StrPath,
+    to: str = "scenewise",
+    *,
+    split: str | None = None,
+    sensor: str | None = None,
+    scenes: Collection[int] | None = None,
+    objects: Collection[int] | None = None,
+    every: int = 1,
+    targets_only: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Converted:
+    """Write a new data set in the form `to`: scenewise, imagewise or webdataset.
+
+    `source` is a data set in any of them, or one split's folder. A subset keeps some `scenes`, the
+    annotations of some `objects`, `every` nth image of a scene, or the images that have targets.
+    Ids stay as they are. The models and other files beside the splits are copied.
+    """
+    if to not in get_args(Form):
+        raise SixdofError(f"the form is {to!r}, expected one of {', '.join(get_args(Form))}")
+    if every < 1:
+        raise SixdofError(f"every is {every}, expected at least 1")
+    root = Path(source)
+    if Path(out).resolve().is_relative_to(root.resolve()):
+        raise SixdofError(f"{out}: this is inside the source; name a folder beside it")
+    beside = listing(root)
+    splits = {
+        name: path for name, path in beside.items() if is_readable_folder(path) and form_of(path)
+    }
+    if not splits and form_of(root):
+        splits, beside = {folder_name(root): root}, {}
+    if not splits:
+        raise SixdofError(f"{root}: no BOP split here, in any of the three forms")
+    chosen = [choose_name(root, list(splits), split)] if split else list(splits)
+
+    done = Converted()
+    with new_folder(out) as partial:
+        rewritten = set[Path]()
+        for name in chosen:
+            own_targets = [beside[file] for file in targets_names(name) if file in beside]
+            if targets_only and not own_targets:
+                raise SixdofError(f"{root}: {name} has no targets file; choose a split that has")
+            only = read_targets(own_targets[0]) if targets_only else None
+            subset, left_out = _Subset(scenes, objects, every, only, progress), set[str]()
+            records = subset.filtered(read_records(splits[name], sensor, subset.wants, left_out))
+            folder = partial / (splits[name].name if beside else name)
+            write_records(folder, cast(Form, to), records, threads)
+            if not (count := len(subset.kept)):
+                raise SixdofError(
+                    f"{splits[name]}: no image is left in this subset; choose a --split"
+                )
+            if to == "scenewise" and _COCO in left_out:
+                subset.copy_coco(splits[name], folder)
+                left_out.remove(_COCO)
+            if left_out := left_out - {"key_to_shard.json"}:
+                done.notes.append(f"{name}: left out {', '.join(sorted(left_out)[:8])}.")
+            for path in set(own_targets) - rewritten:
+                subset.copy_targets(path, partial / path.name)
+            rewritten |= set(own_targets)
+            done.images[folder.name] = count
+        for name, path in beside.items():
+            if name not in splits and "_targets_bop" not in name:
+                with located(path):
+                    (shutil.copytree if path.is_dir() else shutil.copyfile)(
+                        path, partial / path.name
+                    )
+    return done
+
+
+class _Subset:
+    def __init__(
+        self,
+        scenes: Collection[int] | None,
+        objects: Collection[int] | None,
+        every: int,
+        only: Targets | None,
+        progress: Progress | None,
+    ) -> None:
+        self._scenes, self._objects, self._every, self._only = scenes, objects, every, only
+        self._progress, self._passed = progress, Counter[int]()
+        self.kept: set[tuple[int, int]] = set()
+
+    def wants(self, scene_id: int, im_id: int) -> bool:
+        if (self._scenes is not None and scene_id not in self._scenes) or (
+            self._only and im_id not in self._only.get(scene_id, ())
+        ):
+            return False
+        self._passed[scene_id] += 1
+        return (self._passed[scene_id] - 1) % self._every == 0
+
+    def filtered(self, records: Iterator[Record]) -> Iterator[Record]:
+        for record in records:
+            if (record.scene_id, record.im_id) in self.kept:
+                raise SixdofError(f"the files of image {record.key} appear twice, or lie apart")
+            self.kept.add((record.scene_id, record.im_id))
+            if self._objects is not None and "gt.json" in record.parts:
+                self._keep_objects(record)
+            if self._progress:
+                self._progress(len(self.kept), 0)
+            yield record
+
+    def _keep_objects(self, record: Record) -> None:
+        """An instance's id is its place in the list, so the masks are numbered anew."""
+        truth = record.entry("gt.json", list[dict[str, Any]])
+        old = [k for k, entry in enumerate(truth) if self._has(entry.get("obj_id"))]
+        for name in {"gt.json", "gt_info.json"} & set(record.parts):
+            entries = record.entry(name, list[Any])
+            record.parts[name] = msgspec.json.encode([entries[k] for k in old if k < len(entries)])
+        for kind in MASK_KINDS:
+            if paths := record.masks.get(kind):
+                record.masks[kind] = {new: paths[k] for new, k in enumerate(old) if k in paths}
+            if (name := f"{kind}.json") in record.parts:
+                runs = record.entry(name, dict[int, Any])
+                kept = {new: runs[k] for new, k in enumerate(old) if k in runs}
+                record.parts[name] = msgspec.json.encode(kept)
+
+    def _has(self, obj_id: object) -> bool:
+        return self._objects is None or str(obj_id) in map(str, self._objects)
+
+    def copy_targets(self, source: Path, out: Path) -> None:
+        targets: Targets = {}
+        for scene_id, images in read_targets(source).items():
+            for im_id, counts in images.items():
+                if (scene_id, im_id) in self.kept:
+                    own = counts and {i: count for i, count in counts.items() if self._has(i)}
+                    targets.setdefault(scene_id, {})[im_id] = own
+        if any(own != {} for images in targets.values() for own in images.values()):
+            write_targets(out, targets)
+
+    def copy_coco(self, source: Path, out: Path) -> None:
+        for scene_id, folder in scene_folders(source).items():
+            scene = out / f"{scene_id:06d}"
+            if (path := listing(folder).get(_COCO)) and scene.exists():
+                read_json(path, CocoTruth)  # Refuses a file that lacks the keys below.
+                content = read_json(path, dict[str, Any])
+                content["images"] = [
+                    one for one in content["images"] if (scene_id, int(one["id"])) in self.kept
+                ]
+                content["annotations"] = [
+                    one
+                    for one in content["annotations"]
+                    if (scene_id, int(one["image_id"])) in self.kept
+                    and self._has(one["category_id"])
+                ]
+                write_bytes(scene / _COCO, msgspec.json.encode(content))

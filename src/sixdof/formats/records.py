@@ -1,0 +1,220 @@
+"""One image with all that belongs to it, in BOP's three forms of a split.
+
+Scenewise has a folder for each scene. Imagewise has flat files named `SCENE_IMAGE.PART`, with masks
+as run lengths. WebDataset has those files in tar shards. Images are never decoded, and JSON entries
+keep the keys that sixdof does not know.
+"""
+
+import io
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby, islice
+from pathlib import Path, PurePosixPath
+from typing import Literal, TypeAlias, TypeVar
+
+import msgspec
+
+from sixdof.errors import SixdofError, located
+from sixdof.formats.bop_schema import CameraEntry
+from sixdof.formats.coco import RunLengths, encode_mask
+from sixdof.formats.files import LARGEST_FILE_BYTES, checked_path
+from sixdof.formats.images import read_mask
+from sixdof.formats.json_files import decode, write_json, write_json_by_id
+from sixdof.formats.layout import choose_sensor, is_scene, listing, scene_folders
+from sixdof.formats.masks import MASK_KINDS, Mask, mask_name
+from sixdof.formats.scene import Scene
+from sixdof.parallel import stream_jobs
+
+T = TypeVar("T")
+Form: TypeAlias = Literal["scenewise", "imagewise", "webdataset"]
+Wanted: TypeAlias = Callable[[int, int], bool]
+"""Whether to read the image with this scene id and image id."""
+
+_TABLES = ("camera", "gt", "gt_info")
+_IMAGES_PER_SHARD = 1000
+_PART_NAME = re.compile(r"([0-9]{1,18})_([0-9]{1,18})\.([a-z0-9_]+\.[a-z0-9]+)")
+
+
+@dataclass
+class Record:
+    scene_id: int
+    im_id: int
+    parts: dict[str, bytes | Path]
+    """By their imagewise names, such as `rgb.jpg` or `gt.json`: the content, or its file."""
+    masks: dict[str, dict[int, Path]]
+    """Masks that are still PNG files, by kind and instance."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.scene_id:06d}_{self.im_id:06d}"
+
+    def read(self, name: str) -> bytes:
+        if isinstance(part := self.parts[name], bytes):
+            return part
+        with located(part):
+            return checked_path(part).read_bytes()
+
+    def entry(self, name: str, kind: type[T]) -> T:
+        with located(f"{self.key}.{name}"):
+            return decode(self.read(name).decode("utf-8-sig"), kind)
+
+    def flat(self) -> dict[str, bytes]:
+        """Its imagewise files."""
+        files = {f"{self.key}.{name}": self.read(name) for name in sorted(self.parts)}
+        for kind, paths in self.masks.items():
+            runs = {k: encode_mask(Mask.of(read_mask(path))) for k, path in paths.items()}
+            files[f"{self.key}.{kind}.json"] = msgspec.json.encode(runs)
+        return files
+
+
+def form_of(split: Path) -> Form | None:
+    names = listing(split)
+    if any(name.endswith(".tar") for name in names):
+        return "webdataset"
+    if any(_PART_NAME.fullmatch(name) for name in names):
+        return "imagewise"
+    return "scenewise" if any(map(is_scene, scene_folders(split).values())) else None
+
+
+def read_records(
+    split: Path, sensor: str | None, wanted: Wanted, left_out: set[str]
+) -> Iterator[Record]:
+    """The wanted images of a split in any form. `left_out` receives what no record holds."""
+    form = form_of(split)
+    if form == "scenewise":
+        for scene_id, path in scene_folders(split).items():
+            yield from _scene_records(scene_id, path, sensor, wanted, left_out)
+    elif form == "imagewise":
+        yield from _grouped(listing(split).items(), wanted, left_out)
+    else:
+        for name, path in listing(split).items():
+            if name.endswith(".tar"):
+                yield from _grouped(_members(path), wanted, left_out)
+
+
+def _scene_records(
+    scene_id: int, path: Path, sensor: str | None, wanted: Wanted, left_out: set[str]
+) -> Iterator[Record]:
+    scene = Scene(path, CameraEntry(), choose_sensor(path, sensor))
+    tables = [name for name in _TABLES if scene.find(f"scene_{name}.json")]
+    folders = [
+        name for name in scene.names() if scene.path_for(name).is_dir() and scene.images(name)
+    ]
+    masks: dict[str, dict[int, dict[int, Path]]] = {}
+    for kind in filter(scene.find, MASK_KINDS):
+        for name, file in listing(scene.path_for(kind)).items():
+            if match := re.fullmatch(r"([0-9]{1,18})_([0-9]{1,18})\.png", name):
+                masks.setdefault(kind, {}).setdefault(int(match[1]), {})[int(match[2])] = file
+    used = {
+        scene.path_for(name) for name in (*folders, *masks, *(f"scene_{t}.json" for t in tables))
+    }
+    left_out |= {entry.name for entry in listing(path).values() if entry not in used}
+
+    for im_id in scene.im_ids:
+        if wanted(scene_id, im_id):
+            files = {name: scene.images(name).get(im_id) for name in folders}
+            parts: dict[str, bytes | Path] = {
+                name + re.sub(r"tif$", "tiff", file.suffix.lower()): file
+                for name, file in files.items()
+                if file
+            }
+            for name in tables:
+                parts[f"{name}.json"] = bytes(scene.entry(f"scene_{name}.json", im_id, msgspec.Raw))
+            own = {kind: by_image.get(im_id, {}) for kind, by_image in masks.items()}
+            yield Record(scene_id, im_id, parts, own)
+
+
+def _members(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Nothing is unpacked by its own name, and nothing is decompressed."""
+    with located(path):
+        try:
+            with tarfile.open(path, "r:") as shard:
+                for member in shard:
+                    if member.size > LARGEST_FILE_BYTES:
+                        raise SixdofError(f"{member.name} has over {LARGEST_FILE_BYTES:,} bytes")
+                    if (
+                        member.isreg()
+                        and not member.issparse()
+                        and (file := shard.extractfile(member))
+                    ):
+                        yield PurePosixPath(member.name).name.lower(), file.read()
+        except tarfile.TarError as error:
+            raise SixdofError(f"this is no tar file, or one that is cut short ({error})") from None
+
+
+def _grouped(
+    files: Iterable[tuple[str, bytes | Path]], wanted: Wanted, left_out: set[str]
+) -> Iterator[Record]:
+    def matched() -> Iterator[tuple[tuple[int, int], str, bytes | Path]]:
+        for name, content in files:
+            if match := _PART_NAME.fullmatch(name):
+                yield (int(match[1]), int(match[2])), match[3], content
+            else:
+                left_out.add(name)
+
+    for ids, group in groupby(matched(), key=lambda item: item[0]):
+        if wanted(*ids):
+            yield Record(ids[0], ids[1], {name: content for _, name, content in group}, {})
+
+
+def write_records(split: Path, form: Form, records: Iterable[Record], threads: int | None) -> None:
+    split.mkdir(parents=True, exist_ok=True)
+    if form == "scenewise":
+        scenes: dict[Path, dict[str, dict[int, object]]] = {}
+        for folder, im_id, entries in stream_jobs(
+            partial(_write_scenewise, split), records, threads
+        ):
+            for name, entry in entries.items():
+                scenes.setdefault(folder, {}).setdefault(name, {})[im_id] = entry
+        for folder, tables in scenes.items():
+            for name, table in tables.items():
+                write_json_by_id(folder / f"scene_{name}.json", dict(sorted(table.items())))
+    elif form == "imagewise":
+        for files in stream_jobs(Record.flat, records, threads):
+            for name, data in files.items():
+                (split / name).write_bytes(data)
+    else:
+        _write_shards(split, stream_jobs(Record.flat, records, threads))
+
+
+def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, object]]:
+    folder, entries, files = split / f"{record.scene_id:06d}", {}, {}
+    for name in record.parts:
+        kind, _, suffix = name.partition(".")
+        if suffix == "json" and kind in MASK_KINDS:
+            with located(f"{record.key}.{name}"):
+                for gt_id, runs in decode(
+                    record.read(name).decode(), dict[int, RunLengths]
+                ).items():
+                    if len(runs.size) != 2:
+                        raise SixdofError(f"mask {gt_id} has no size")
+                    mask = Mask.of(runs.as_mask(runs.size))
+                    files[Path(kind, mask_name(record.im_id, gt_id))] = mask.as_png()
+        elif suffix == "json":
+            entries[kind] = record.entry(name, object)
+        else:
+            files[Path(kind, f"{record.im_id:06d}.{suffix.replace('tiff', 'tif')}")] = record.read(
+                name
+            )
+    for kind, paths in record.masks.items():
+        files |= {Path(kind, mask_name(record.im_id, k)): p.read_bytes() for k, p in paths.items()}
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+    return folder, record.im_id, entries
+
+
+def _write_shards(split: Path, images: Iterator[dict[str, bytes]]) -> None:
+    shard_of: dict[str, int] = {}
+    for number, first in enumerate(images):
+        with tarfile.open(split / f"shard-{number:06d}.tar", "w") as shard:
+            for files in chain([first], islice(images, _IMAGES_PER_SHARD - 1)):
+                for name, data in files.items():
+                    member = tarfile.TarInfo(name)
+                    member.size = len(data)
+                    shard.addfile(member, io.BytesIO(data))
+                    shard_of[name.partition(".")[0]] = number
+    write_json(split / "key_to_shard.json", shard_of)

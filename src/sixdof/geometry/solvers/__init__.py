@@ -1,0 +1,1 @@
+"""Poses from point correspondences. `registration.py` is the way in."""

@@ -1,0 +1,1 @@
+"""Finding and checking the rotational symmetries of a mesh."""

@@ -1,0 +1,1 @@
+"""Synthetic data sets of a user's meshes."""
