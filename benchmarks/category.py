@@ -54,8 +54,7 @@ def renders(meshes, views):
             box = sixdof.Box(pose, 2 * mesh.bounds[1])
             yield (
                 name,
-                depth,
-                REAL_CAMERA,
+                sixdof.Frame(REAL_CAMERA, depth),
                 true > 0,
                 box,
                 name != "mug" or handle(true, REAL_CAMERA, true > 0, box),
@@ -72,7 +71,13 @@ def nocs_instances(data, splits):
         for frame in dataset:
             for one, box, shows in sixdof.true_boxes(frame):
                 name = dataset.categories[one.class_id - 1]
-                yield name, frame.depth_mm, frame.camera, one.mask, box, shows
+                yield (
+                    name,
+                    sixdof.Frame(frame.camera, frame.depth_mm, frame.rgb),
+                    one.mask,
+                    box,
+                    shows,
+                )
 
 
 def ycb_instances(data):
@@ -87,12 +92,13 @@ def ycb_instances(data):
                     box = sixdof.Box(centered, mesh.bounds[1] - mesh.bounds[0])
                     mask = read_mask(scene.path / f"mask_visib/{im_id:06d}_{k:06d}.png")
                     shows = handle(frame.depth_mm, frame.camera, mask, box)
-                    yield YCB[obj_id], frame.depth_mm, frame.camera, mask, box, shows
+                    yield YCB[obj_id], frame, mask, box, shows
 
 
 def report(title, predictor, instances, by_category=False):
     errors, named, seconds = defaultdict(list), defaultdict(list), []
-    for name, depth, camera, mask, true, shows in instances:
+    for name, frame, mask, true, shows in instances:
+        depth, camera = frame.depth_mm, frame.camera
         start = time.perf_counter()
         found = predictor.predict(depth, camera, mask, name)
         seconds.append(time.perf_counter() - start)

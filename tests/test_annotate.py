@@ -180,3 +180,11 @@ def test_it_agrees_with_the_official_scripts(data, tmp_path):
         )
         > 0.99
     )
+
+
+def test_a_users_targets_are_kept_and_completed(bare):
+    (bare / "test_targets_bop24.json").write_text('[{"scene_id": 1, "im_id": 1}]')
+    assert "scene 7 has no targets" in annotate_dataset(bare).notes[0]
+    assert {(row["scene_id"], row["im_id"]) for row in read(bare / "test_targets_bop19.json")} == {
+        (1, 1)
+    }

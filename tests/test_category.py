@@ -7,6 +7,8 @@ import sys
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 from support import box, random_pose, seeds, shift
 
 import sixdof
@@ -18,6 +20,7 @@ from sixdof.category.recipe import Input, Solver
 from sixdof.category.shapes import NOCS_CATEGORIES, GeneratedShapes
 from sixdof.category.storage import SHIPPED
 from sixdof.datasets.household import generate_shape
+from sixdof.formats.images import read_instance_masks
 from sixdof.formats.nocs_dataset import REAL_CAMERA
 from sixdof.geometry.surface import Surface
 from sixdof.render.depth import for_opencv_pixels
@@ -244,3 +247,37 @@ def test_the_real_instances(data, predictor):
             (found,) = predictor.predict(frame.depth_mm, frame.camera, one.mask)
             errors.append(box_error(found.box, true, NOCS_CATEGORIES[one.class_id - 1]))
     assert (len(errors), shares(errors)["10deg5cm"] >= 0.8) == (10, True)
+
+
+def test_masks_as_people_save_them(tmp_path):
+    ids = np.zeros((90, 120), np.uint8)
+    ids[10:60, 10:50], ids[30:50, 70:100] = 1, 2
+    one, both = [ids == 1], [ids == 1, ids == 2]
+    for pixels, expected in [
+        (ids, both),
+        (np.dstack([ids] * 3), both),
+        (np.uint8([(0, 0, 0), (0, 200, 0), (255, 0, 0)])[ids], both),
+        (np.uint8([0, 255, 128])[ids], both[::-1]),
+        (np.uint8([255, 0, 1])[ids], both),
+        (np.uint16([65535, 7, 900])[ids], both),
+        (ids == 1, one),
+        (gaussian_filter((ids == 1) * 255.0, 3).astype(np.uint8), one),
+        ((ids == 1) * np.random.default_rng(0).integers(240, 255, ids.shape, np.uint8), one),
+    ]:
+        Image.fromarray(pixels).save(tmp_path / "mask.png")
+        found = read_instance_masks(tmp_path / "mask.png")
+        assert len(found) == len(expected)
+        assert max((a != b).mean() for a, b in zip(found, expected, strict=True)) < 0.005
+
+
+def test_nocs_names_may_be_in_any_case_and_frames_unlabelled(table, tmp_path):
+    root = shutil.copytree(table, tmp_path / "copy")
+    for path in sorted(root.rglob("*"), reverse=True):
+        path.rename(path.with_name(path.name.upper()))
+    plain, loud = (sixdof.predict_dataset(one)["images"][1] for one in (table, root))
+    assert loud == plain | {"image_path": "REAL_TEST/SCENE_1/0001"}
+    for path in [*root.rglob("*_MASK.PNG"), *root.rglob("*_META.TXT")]:
+        path.unlink()
+    assert sixdof.predict_dataset(root)["images"][1]["pred_RTs"] == plain["pred_RTs"]
+    with pytest.raises(SixdofError, match="no training split"):
+        sixdof.NocsDataset(table, training=True)

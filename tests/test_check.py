@@ -80,6 +80,16 @@ FAULTS = {
         "error",
         "000000_000001.png: the mask is empty",
     ),
+    "reordered": (
+        edit("scene_gt.json", lambda gt: gt["1"].reverse()),
+        "error",
+        "000001_000000.png: the mask is not where",
+    ),
+    "new scene": (
+        lambda root: shutil.copytree(root / SCENE, root / "test/000009"),
+        "warning",
+        "scene 9 has no targets",
+    ),
     "no mask": (
         lambda root: (root / SCENE / "mask/000001_000000.png").unlink(),
         "error",
@@ -137,7 +147,7 @@ def test_each_fault_is_found_with_its_place(root, fault):
     )
     assert all(f.message.startswith(str(root)) for f in done.findings)
     assert done.ok == (severity == "warning")
-    assert len(done.findings) < 8
+    assert len(done.findings) < 10
 
 
 def test_the_command_gives_statistics_and_an_exit_status(cli, root, scenes):
@@ -157,7 +167,7 @@ def test_the_command_gives_statistics_and_an_exit_status(cli, root, scenes):
     )
     FAULTS["mirrored"][0](root)
     outcome = cli("dataset", "check", root)
-    assert (outcome.status, "Errors: 1." in outcome.out) == (1, True)
+    assert (outcome.status, "is mirrored" in outcome.out) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["lm", "lmo", "icbin"])

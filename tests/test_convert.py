@@ -108,3 +108,17 @@ def test_a_shards_names_and_links_lead_nowhere(root, tmp_path):
     done = convert_dataset(tmp_path / "shards", tmp_path / "deep/out")
     assert done.notes == ["test: left out escaped.txt."]
     assert not [*tmp_path.rglob("escaped*"), *tmp_path.rglob("secret*")]
+
+
+def test_stray_archives_hide_nothing_and_empty_choices_are_named(cli, root, tmp_path):
+    source = shutil.copytree(root, tmp_path / "source")
+    for name in ("models/cad1.tar", "test/old1.tar"):
+        (source / name).write_bytes(b"x")
+    shutil.copy(source / "test_targets_bop19.json", source / "test_targets_bop18.json")
+    done = convert_dataset(source, tmp_path / "out", scenes=[1, 7, 9])
+    assert done.notes == ["test: left out old1.tar.", "test has no scene 9."]
+    assert set(contents(source)) - set(contents(tmp_path / "out")) == {"test/old1.tar"}
+    assert (
+        "none of the chosen"
+        in cli("dataset", "convert", root, tmp_path / "b", "--objects", 99).error
+    )

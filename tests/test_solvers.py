@@ -119,11 +119,12 @@ def test_what_fixes_no_pose_is_named(solver):
             solver(*arguments)
 
 
-def test_a_noisy_line_fixes_no_rotation():
+@pytest.mark.parametrize("solver", [register, fit_umeyama])
+def test_a_noisy_line_fixes_no_rotation(solver):
     random = np.random.default_rng(0)
     line = np.outer(np.arange(100), (1, 2, 3))
     with pytest.raises(RegistrationError, match="line"):
-        register(
+        solver(
             line + random.normal(0, 0.3, line.shape), line + random.normal(0, 0.3, line.shape), 2
         )
 
@@ -167,3 +168,35 @@ def test_the_real_coordinate_map_is_registered_to_under_four_degrees(data, noise
         seen = one.mask & (frame.depth_mm > 0)
         errors.append(degrees(register(frame.coordinates[seen], points[seen], noise), box.pose))
     assert np.mean(errors) < 4
+
+
+@pytest.mark.parametrize("solver", [register, fit_ransac])
+def test_repeats_and_chance_triples_are_no_evidence(solver):
+    random = np.random.default_rng(4)
+    for count, repeats in [(6, 1), (18, 1), (30, 2), (30, 5)]:
+        for _ in range(8):
+            points = random.uniform(-50, 50, (2, count, 3)).repeat(repeats, 1)
+            assert not solver(
+                *points + random.normal(0, 0.3, points.shape), 4, count < 10, strict=False
+            ).solved
+    source, target, pose = problem(random, 500, 0.8, noise=0.5)
+    source[:200], target[:200] = 0, 0
+    assert degrees(solver(source, target, 2), pose) < 1
+    source, target, pose = problem(random, 6, 1 / 3, noise=1e-3)
+    assert solver(source, target, 2).inliers.sum() == 4
+
+
+@pytest.mark.parametrize("solver", [register, fit_ransac])
+@given(random=seeds)
+def test_weights_choose_between_two_instances(solver, random):
+    (a, b, pose), (c, d, _) = problem(random, 100, noise=0.3), problem(random, 200, noise=0.3)
+    found = solver(np.r_[c, a], np.r_[d, b], 2, weights=[1e-6] * 200 + [1] * 100)
+    assert degrees(found, pose) < 1
+
+
+def test_a_plane_has_no_three_scales_and_noise_is_in_the_targets_units():
+    source = sixdof.Pose.from_axis_angle((1, 0, 0), 40).apply(SURFACE[:50] * (1, 1, 0))
+    with pytest.raises(RegistrationError, match="plane"):
+        fit_anisotropic(source, source * (1, 2, 3))
+    with pytest.raises(RegistrationError, match="target's units"):
+        register(source / 1000, source / 1000, 4)

@@ -34,6 +34,10 @@ SHAPES = {
     "cube": (box(), (0, 24)),
     "cylinder": (cylinder(), (1, 2)),
     "coarse cylinder": (cylinder(20), (1, 2)),
+    "rod": (of_trimesh(trimesh.creation.cylinder(0.075, 2.5)), (1, 2)),
+    "stub": (of_trimesh(trimesh.creation.cylinder(0.3, 0.375, 68)), (1, 2)),
+    "needle": (of_trimesh(trimesh.creation.cylinder(0.05, 10)), (1, 2)),
+    "shallow gear": (extrude(circle(np.tile((40, 46, 46, 40), 17), 68), 10), (0, 34)),
     "flange": (parts.flange().mesh, (1, 1)),
     "gear": (parts.gear(17).mesh, (0, 17)),
     "fine gear": (parts.gear(48).mesh, (0, 48)),
@@ -49,7 +53,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("name", SHAPES)
-@settings(max_examples=3)
+@settings(max_examples=4)
 @given(random=seeds)
 def test_known_shapes_in_any_position(name, random):  # User report 16.
     mesh, expected = SHAPES[name]

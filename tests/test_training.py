@@ -137,13 +137,34 @@ def test_a_nocs_data_set_trains_a_colour_model_from_the_command_line(cli, meshes
     plan = ScenePlan("views", frames=3)
     sixdof.synthesize(tmp_path / "nocs", [meshes / "bush", meshes / "bracket"], plan, format="nocs")
     model = tmp_path / "model.npz"
-    options = "--steps", 2, "--batch", 4, "--input", "color", "--no-refine", "--json"
-    assert cli("category", "train", tmp_path / "nocs", "--out", model, *options).json[
+    options = (
+        "--steps",
+        2,
+        "--batch",
+        4,
+        "--input",
+        "color",
+        "--no-refine",
+        "--split",
+        "real_test",
+        "--json",
+    )
+    learned = cli("category", "train", tmp_path / "nocs", "--out", model, *options).json[
         "categories"
-    ] == ["bush", "bracket"]
+    ]
+    assert [one["name"] for one in learned] == ["bush", "bracket"]
     results = sixdof.predict_dataset(tmp_path / "nocs", model, true_masks=True)
     assert [image["pred_class_ids"] for image in results["images"][::3]] == [[1], [1], [2], [2]]
     frame = sixdof.NocsDataset(tmp_path / "nocs")[0]
     with pytest.raises(SixdofError, match="needs the colour image"):
         sixdof.CategoryPredictor(model).predict(frame.depth_mm, frame.camera)
     assert "multiple of 4" in cli("category", "train", "--out", model, "--batch", 6).error
+
+
+def test_scans_are_round_despite_their_holes(data, tmp_path):
+    for path in data.glob("nocs/dataset/obj_models/*/*.obj"):
+        (tmp_path / path.stem).mkdir()
+        (tmp_path / path.stem / path.name).symlink_to(path)
+    for category in open_source(tmp_path).categories:
+        assert category.round == category.name.startswith(("bo", "can")), category
+    assert not any(one.round for one in open_source(tmp_path, symmetric=[]).categories)

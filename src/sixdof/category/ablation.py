@@ -1,7 +1,7 @@
 """Changing one design choice at a time, with the same data, masks and number of steps."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
@@ -71,7 +71,9 @@ def ablate_categories(
     steps: int = 600,
     seeds: int = 3,
     views: int = 1200,
+    split: str | None = None,
     up: str = "y",
+    symmetric: Collection[str] | None = None,
     device: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -91,8 +93,8 @@ def ablate_categories(
     from sixdof.category.learn.run import train_into
     from sixdof.category.learn.trainer import Feed
 
-    source = open_source(data, None, up)
-    tested = open_source(test, None, up, for_testing=True) if test else source
+    source = open_source(data, split, up, symmetric)
+    tested = open_source(test, None, up, symmetric, for_testing=True) if test else source
     sightings = _test_views(source, tested, views, "input" in axes)
     choices: list[tuple[str, str, dict[str, Any]]] = [("base", "", {})]
     choices += [(a, *change) for a in axes for change in _CHANGES[a].items()]
@@ -119,8 +121,10 @@ def ablate_categories(
 
 
 def _test_views(trained: Source, tested: Source, count: int, color: bool) -> list[Sighting]:
-    known = [category.name for category in trained.categories]
-    if foreign := [category.name for category in tested.categories if category.name not in known]:
+    known = [category.name.lower() for category in trained.categories]
+    if foreign := [
+        category.name for category in tested.categories if category.name.lower() not in known
+    ]:
         raise SixdofError(f"the test data has the category {foreign[0]}, which training has not")
     drawn = tested.sightings(np.random.default_rng([2, 0]), color=color)
     return list(islice((one for one in drawn if one.label < len(tested.categories)), count))
@@ -131,7 +135,7 @@ def _accuracy(
 ) -> dict[str, dict[str, float]]:
     def error(one: Sighting) -> BoxError:
         view, category = one.view, tested.categories[one.label]
-        label = predictor.categories.index(category.name)
+        label = predictor.label_of(category.name)
         found = predictor.box_of(view.depth_mm, view.camera, view.rgb, view.mask, label, 0)
         return box_error(found.box, Box(view.T_cam_obj, one.size_mm), category) if found else MISSED
 

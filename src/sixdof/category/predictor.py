@@ -19,7 +19,7 @@ from sixdof.errors import SixdofError, located, warn
 from sixdof.estimate.plausibility import check_depth_range, checked_frame
 from sixdof.formats.files import StrPath
 from sixdof.geometry.boxes import box_iou
-from sixdof.geometry.camera import Camera, checked_mask, checked_rgb
+from sixdof.geometry.camera import Camera, checked_masks, checked_rgb
 from sixdof.geometry.pose import Pose
 from sixdof.parallel import run_jobs
 
@@ -91,14 +91,14 @@ class CategoryPredictor:
             standing = standing_objects(depth_mm, sized)
             regions = standing.masks
             names = [category] if isinstance(category, str) else category or self.categories
-            wanted = {self._label(name) for name in names}
+            wanted = {self.label_of(name) for name in names}
             labels: list[int | None] = [None] * len(regions)
         else:
-            regions = _as_masks(masks, depth_mm.shape)
+            regions = checked_masks(masks, depth_mm.shape)
             names = [category] * len(regions) if isinstance(category, str | None) else category
             if len(names) != len(regions):
                 raise SixdofError(f"there are {len(regions)} masks, but {len(names)} categories")
-            labels = [self._label(name) for name in names]
+            labels = [self.label_of(name) for name in names]
 
         def box(index: int) -> ObjectBox | None:
             return self.box_of(depth_mm, sized, colors, regions[index], labels[index], index)
@@ -114,7 +114,7 @@ class CategoryPredictor:
                 for one in boxes
                 if self._has_usual_size(one) and standing.carries(one.box, one.mask, sized)
             ]
-            boxes = [one for one in boxes if self._label(one.category) in wanted]
+            boxes = [one for one in boxes if self.label_of(one.category) in wanted]
             boxes.sort(key=lambda one: -one.score)
         elif empty := [index for index, one in enumerate(found) if not one]:
             warn(f"mask {empty[0]} has too little depth for a pose ({len(empty)} such left out)")
@@ -126,7 +126,7 @@ class CategoryPredictor:
         least, most = category.diagonals_mm or (0, np.inf)
         return bool(least < np.linalg.norm(found.size_mm) < most)
 
-    def _label(self, name: str | None) -> int | None:
+    def label_of(self, name: str | None) -> int | None:
         known = [category.lower() for category in self.categories]
         if name is not None and str(name).strip().lower() not in known:
             raise SixdofError(f"the category is {name!r}; the model knows {', '.join(known)}")
@@ -178,9 +178,3 @@ def _merged(
         else:
             kept.append(one)
     return kept
-
-
-def _as_masks(masks: ArrayLike, shape: tuple[int, ...]) -> list[Bools]:
-    several = isinstance(masks, Sequence) and (not masks or np.ndim(masks[0]) > 1)
-    given = masks if several or np.shape(masks)[1:] == shape else [masks]
-    return [checked_mask(mask, shape) for mask in given]  # type: ignore[union-attr]

@@ -126,7 +126,7 @@ def _objects(
     groups = np.split(pixels, np.searchsorted(pieces[pixels], np.arange(count) + 1))[1:]
 
     table_reach, found = (table @ _WAYS[:-1].T).max(axis=0), []
-    for own in _joined(sorted(groups, key=len, reverse=True)[:_MOST_PIECES], placed):
+    for own in _joined(list[Ints](sorted(groups, key=len, reverse=True)[:_MOST_PIECES]), placed):
         spots = placed[own[:: len(own) // 500 + 1]]
         low, high = np.quantile(spots[:, 2], (0.01, 0.99))
         size = np.hypot(np.linalg.norm(np.ptp(spots[:, :2], axis=0)), high)

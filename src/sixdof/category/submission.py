@@ -48,7 +48,8 @@ def predict_dataset(
 
     dataset = NocsDataset(root, split)
     names = [name.lower() for name in dataset.categories]
-    names += [name for name in map(str.lower, predictor.categories) if name not in names]
+    own_names = [name.lower() for name in predictor.categories]
+    names += [name for name in own_names if name not in names]
     files = (
         {
             tuple(name.removesuffix(".pkl").split("_")[-2:]): path
@@ -65,20 +66,25 @@ def predict_dataset(
             class_ids = [one.class_id for one in frame.instances]
         elif detections:
             masks, class_ids, scores = _detections(frame, files, Path(detections))
-        wanted = None if masks is None else [names[k - 1] for k in class_ids]
+        known = [k for k, class_id in enumerate(class_ids) if names[class_id - 1] in own_names]
+        masks = masks and [masks[k] for k in known]
+        wanted = None if masks is None else [names[class_ids[k] - 1] for k in known]
         rgb = frame.rgb if predictor.needs_color else None
         depth, camera = frame.depth_mm, frame.camera
         with located(frame.stem):
             found = predictor.predict(depth, camera, masks, wanted, rgb=rgb, min_score=min_score)
-        truth = true_boxes(frame)
         entry = {
             "image_path": frame.stem.relative_to(dataset.root).as_posix(),
-            **_columns("gt", [one.box for one in truth], [one.instance.class_id for one in truth]),
-            "gt_handle_visibility": [int(one.handle_visible) for one in truth],
             **_predictions(found, names),
         }
+        if frame.is_labelled:
+            truth = true_boxes(frame)
+            entry |= _columns(
+                "gt", [one.box for one in truth], [one.instance.class_id for one in truth]
+            )
+            entry["gt_handle_visibility"] = [int(one.handle_visible) for one in truth]
         if scores is not None:  # Papers rank by the detector's scores.
-            entry["pred_scores"] = [scores[one.index] for one in found]
+            entry["pred_scores"] = [scores[known[one.index]] for one in found]
         return entry
 
     return {

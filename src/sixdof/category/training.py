@@ -1,8 +1,9 @@
 """Training a category model, as users call it."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from sixdof.category.recipe import Recipe, checked_recipe
+from sixdof.category.recipe import Category, Recipe, checked_recipe
 from sixdof.category.sources import open_source
 from sixdof.extras import require
 from sixdof.formats.archives import check_archive_name
@@ -17,15 +18,17 @@ def train_categories(
     *,
     split: str | None = None,
     up: str = "y",
+    symmetric: Collection[str] | None = None,
     device: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
-) -> list[str]:
+) -> list[Category]:
     """Train a model into the `.npz` file `out`, and give its categories.
 
     `data` is a folder with a folder of aligned meshes for each category, whose `up` axis is y or z;
-    or a NOCS data set; or None for generated household objects. The state is saved beside `out`
-    every minute, and the same call goes on from there.
+    or a NOCS data set; or None for generated household objects. `symmetric` names the
+    categories that are round about that axis; by default it is measured. The state is saved beside
+    `out` every minute, and the same call goes on from there.
     """
     require("learn", "training")
     from sixdof.category.learn.run import train_into
@@ -33,6 +36,6 @@ def train_categories(
 
     check_archive_name(out, "category model")
     check_outputs([Path(out)])
-    recipe, source = checked_recipe(recipe or Recipe()), open_source(data, split, up)
+    recipe, source = checked_recipe(recipe or Recipe()), open_source(data, split, up, symmetric)
     train_into(Path(out), recipe, Feed(source), device, threads, progress)
-    return [category.name for category in source.categories]
+    return list(source.categories)

@@ -1,18 +1,20 @@
 """`sixdof category`: predict, train and ablate."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sixdof.category.recipe import Backbone, Input, Recipe, Solver, SymmetryHandling
 from sixdof.cli.console import (
+    BoxOverlay,
     CameraFile,
     DepthFile,
     DepthScale,
     DepthUnits,
     JsonFlag,
+    MaskFiles,
+    RgbFile,
     Threads,
     print_json,
     print_table,
@@ -20,10 +22,7 @@ from sixdof.cli.console import (
     refuse_options,
     words,
 )
-from sixdof.errors import SixdofError, located
-
-if TYPE_CHECKING:
-    from sixdof.category.predictor import ObjectBox
+from sixdof.errors import SixdofError
 
 app = typer.Typer(no_args_is_help=True, help="Pose and size from a category, without a mesh.")
 
@@ -35,6 +34,11 @@ Data = Annotated[
     ),
 ]
 Up = Annotated[str, typer.Option(help="The meshes' upright axis: y or z.")]
+Round = Annotated[
+    str | None,
+    typer.Option(help="The categories that are round about their up axis. Default: measured."),
+]
+TrainingSplit = Annotated[str | None, typer.Option(help="Of a NOCS data set. Default: training.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, ... Default: a GPU if there is one.")]
 
 
@@ -43,15 +47,12 @@ def predict(
     context: typer.Context,
     depth: DepthFile = None,
     camera: CameraFile = None,
-    mask: Annotated[
-        list[Path] | None,
-        typer.Option(help="An object's mask, or an image of instance ids. May be repeated."),
-    ] = None,
+    mask: MaskFiles = None,
     category: Annotated[
         list[str] | None, typer.Option(help="Of all masks, or of each. Without masks: only these.")
     ] = None,
-    rgb: Annotated[Path | None, typer.Option(help="A colour image aligned to the depth.")] = None,
-    overlay: Annotated[Path | None, typer.Option(help="Draw the boxes into this picture.")] = None,
+    rgb: RgbFile = None,
+    overlay: BoxOverlay = None,
     depth_units: DepthUnits = None,
     depth_scale: DepthScale = None,
     dataset: Annotated[
@@ -111,82 +112,31 @@ def predict(
     if not (depth and camera):
         raise SixdofError("give --depth F --camera F, or --dataset DIR --out F.json")
     from sixdof.category.predictor import CategoryPredictor
-    from sixdof.formats.camera_file import read_frame_files
-    from sixdof.formats.images import check_image_name, read_instance_masks, write_image
-    from sixdof.formats.scene import Frame
-    from sixdof.geometry.camera import camera_for
-    from sixdof.report.overlay import draw_boxes
+    from sixdof.cli.boxes import BoxJob
 
-    if overlay:
-        check_image_name(overlay)
-    depth_image, lens, colors = read_frame_files(depth, camera, rgb, depth_scale)
-    masks = [one for path in mask for one in read_instance_masks(path)] if mask else None
+    job = BoxJob(depth, camera, rgb, mask, overlay, depth_units, depth_scale)
     names = [name for text in category or [] for name in words(text)]
     predictor = CategoryPredictor(model, solver=solver, threads=threads)
-    began = time.perf_counter()
-    with located(depth):
-        found = predictor.predict(
-            depth_image,
-            lens,
-            masks,
-            names[0] if len(names) == 1 else names or None,
-            rgb=colors,
-            min_score=min_score,
-            depth_units=depth_units or "mm",
+    wanted = names[0] if len(names) == 1 else names or None
+    found = job.run(
+        lambda frame, masks: predictor.predict(
+            frame.depth_mm, frame.camera, masks, wanted, rgb=frame.rgb, min_score=min_score
         )
-        seconds = time.perf_counter() - began
-        if overlay:
-            frame = Frame(camera_for(lens, depth_image), depth_image, colors)
-            labels = [f"{one.category} {one.score:.2f}" for one in found]
-            write_image(overlay, draw_boxes(frame, [one.box for one in found], labels))
-    if mask and not found and min_score is None:
+    )
+    if mask and not found and not min_score:
         raise SixdofError(
             f"{mask[0]}: the mask covers too little of the depth image's measurements"
         )
-    return _print_boxes(found, seconds, as_json)
-
-
-def _print_boxes(found: list["ObjectBox"], seconds: float, as_json: bool) -> None:
-    if as_json:
-        objects = [
-            {
-                "category": one.category,
-                "R": one.pose.R.tolist(),
-                "t_mm": one.pose.t.tolist(),
-                "size_mm": one.size_mm.tolist(),
-                "score": one.score,
-                "mask_index": one.index,
-            }
-            for one in found
-        ]
-        print_json({"objects": objects, "time": seconds})
-    elif not found:
-        typer.echo(
-            "Nothing of a known category stands on a table here. If it is there, give --mask."
-        )
-    else:
-        rows = [
-            [
-                one.category,
-                f"{one.score:.2f}",
-                " ".join(f"{x:5.0f}" for x in one.size_mm),
-                " ".join(f"{x:7.1f}" for x in one.pose.t),
-                " ".join(f"{x:6.3f}" for x in one.pose.R.ravel()),
-            ]
-            for one in found
-        ]
-        print_table(["Category", "Score", "Size (mm)", "t (mm)", "R (row by row)"], rows)
-        typer.echo(f"{len(found)} found in {seconds:.3f} s")
+    return job.report(found, as_json)
 
 
 @app.command()
 def train(
     out: Annotated[Path, typer.Option(help="The model, a .npz file.")],
     data: Data = None,
-    split: Annotated[
-        str | None, typer.Option(help="Of a NOCS data set. Default: training.")
-    ] = None,
+    split: TrainingSplit = None,
     up: Up = "y",
+    symmetric: Round = None,
     steps: Annotated[int, typer.Option(min=1, help="1,000 give a usable model.")] = _DEFAULT.steps,
     batch: int = _DEFAULT.batch,
     seed: int = _DEFAULT.seed,
@@ -207,11 +157,22 @@ def train(
 
     recipe = Recipe(backbone, symmetry, inlier_loss, features, solver, refine, steps, batch, seed)
     with progress_bar("Training") as progress:
-        names = train_categories(
-            out, data, recipe, split=split, up=up, device=device, threads=threads, progress=progress
+        learned = train_categories(
+            out,
+            data,
+            recipe,
+            split=split,
+            up=up,
+            symmetric=None if symmetric is None else words(symmetric),
+            device=device,
+            threads=threads,
+            progress=progress,
         )
     if as_json:
-        return print_json({"out": str(out), "categories": names, "recipe": recipe})
+        return print_json({"out": str(out), "categories": learned, "recipe": recipe})
+    names = (
+        one.name + " (round)" * one.round + " (either way up)" * one.reversible for one in learned
+    )
     return typer.echo(f"{out}: a model of {', '.join(names)}")
 
 
@@ -226,7 +187,9 @@ def ablate(
     steps: Annotated[int, typer.Option(min=1, help="For each model.")] = 600,
     seeds: Annotated[int, typer.Option(min=1)] = 3,
     views: Annotated[int, typer.Option(min=1, help="To test on.")] = 1200,
+    split: TrainingSplit = None,
     up: Up = "y",
+    symmetric: Round = None,
     device: Device = None,
     threads: Threads = None,
     as_json: JsonFlag = False,
@@ -243,7 +206,9 @@ def ablate(
             steps=steps,
             seeds=seeds,
             views=views,
+            split=split,
             up=up,
+            symmetric=None if symmetric is None else words(symmetric),
             device=device,
             threads=threads,
             progress=progress,

@@ -29,6 +29,12 @@ DepthFile = Annotated[Path | None, typer.Option(help="One frame: 16-bit PNG, TIF
 CameraFile = Annotated[
     Path | None, typer.Option(help="BOP's camera.json, a scene_camera.json entry, or 3x3 text.")
 ]
+RgbFile = Annotated[Path | None, typer.Option(help="A colour image aligned to the depth.")]
+MaskFiles = Annotated[
+    list[Path] | None,
+    typer.Option(help="An object's mask, or an image of instance ids. May be repeated."),
+]
+BoxOverlay = Annotated[Path | None, typer.Option(help="Draw the boxes into this picture.")]
 DepthUnits = Annotated[str | None, typer.Option(help="mm, cm, in or m. Default: mm.")]
 DepthScale = Annotated[
     float | None, typer.Option(help="Depth units per pixel value. Default: the camera file's.")
@@ -50,6 +56,18 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX,]\s*(\d{1,9})\s*", text)):
         raise SixdofError(f"--image-size is {text!r}, expected width and height like 640x480")
     return int(match[1]), int(match[2])
+
+
+def parse_ids(option: str, text: str | None) -> set[int] | None:
+    if text is None:
+        return None
+    ids: set[int] = set()
+    for word in words(text):
+        first, _, last = (part.strip() for part in word.partition("-"))
+        if not all(part.isdecimal() and len(part) <= 6 for part in (first, last or first)):
+            raise SixdofError(f"{option} is {text!r}, expected ids like 1,4-7")
+        ids |= set(range(int(first), int(last or first) + 1))
+    return ids
 
 
 def refuse_options(given: Mapping[str, Any], names: Iterable[str], mode: str) -> None:

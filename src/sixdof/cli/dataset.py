@@ -13,6 +13,7 @@ from sixdof.cli.console import (
     Sensor,
     Threads,
     complain,
+    parse_ids,
     parse_size,
     print_json,
     print_notes,
@@ -186,8 +187,8 @@ def convert(
             form.value,
             split=split,
             sensor=sensor,
-            scenes=_parse_ids("--scenes", scenes),
-            objects=_parse_ids("--objects", objects),
+            scenes=parse_ids("--scenes", scenes),
+            objects=parse_ids("--objects", objects),
             every=every or 1,
             targets_only=targets_only,
             threads=threads,
@@ -214,18 +215,6 @@ def _write_truth(source: Path, out: Path, form: Form, split: str | None, sensor:
         return len(poses)
     write_coco_results(out, detections := truth_as_detections(dataset))
     return len(detections)
-
-
-def _parse_ids(flag: str, text: str | None) -> set[int] | None:
-    if text is None:
-        return None
-    ids: set[int] = set()
-    for word in words(text):
-        first, _, last = (part.strip() for part in word.partition("-"))
-        if not all(part.isdecimal() and len(part) <= 6 for part in (first, last or first)):
-            raise SixdofError(f"{flag} is {text!r}, expected ids like 1,4-7")
-        ids |= set(range(int(first), int(last or first) + 1))
-    return ids
 
 
 @app.command()

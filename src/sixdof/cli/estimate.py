@@ -14,6 +14,7 @@ from sixdof.cli.console import (
     JsonFlag,
     MeshUnits,
     Models,
+    RgbFile,
     Sensor,
     Split,
     Threads,
@@ -56,7 +57,7 @@ def estimate(
     ] = None,
     depth: DepthFile = None,
     camera: CameraFile = None,
-    rgb: Annotated[Path | None, typer.Option(help="A colour image aligned to the depth.")] = None,
+    rgb: RgbFile = None,
     mask: Annotated[Path | None, typer.Option(help="Search only where this is not black.")] = None,
     box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search only here.")] = None,
     count: Annotated[

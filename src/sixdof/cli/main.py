@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sixdof.cli import category, dataset
+from sixdof.cli import category, dataset, open_set
 from sixdof.cli.console import complain
 from sixdof.cli.demo import demo
 from sixdof.cli.estimate import estimate, prepare
@@ -28,6 +28,10 @@ app.command("eval")(evaluate)
 app.command("estimate")(estimate)
 app.command("prepare")(prepare)
 app.add_typer(category.app, name="category")
+category.app.command("match")(open_set.match)
+app.command("onboard")(open_set.onboard)
+app.command("relative")(open_set.relative)
+app.command("discover")(open_set.discover)
 app.command("symmetries")(symmetries)
 app.add_typer(dataset.app, name="dataset")
 app.command("synth")(synth)

@@ -20,10 +20,17 @@ from sixdof.formats.layout import listing
 from sixdof.formats.masks import MASK_KINDS, mask_name, read_instance_mask, write_mask
 from sixdof.formats.meshes import read_mesh
 from sixdof.formats.scene import Scene
-from sixdof.formats.targets import Targets, target_counts, write_targets
+from sixdof.formats.targets import (
+    Targets,
+    read_targets,
+    scenes_without_targets,
+    target_counts,
+    write_targets,
+)
 from sixdof.geometry.checks import positive
 from sixdof.geometry.model import Model
 from sixdof.parallel import Progress, run_jobs, shifted
+from sixdof.symmetry.tolerance import tolerance_mm
 
 PRODUCTS = ("models", "symmetries", "masks", "info", "coco", "targets")
 _INFO, _COCO = "scene_gt_info.json", "scene_gt_coco.json"
@@ -65,6 +72,7 @@ def annotate_dataset(
             f"cannot overwrite {min(unknown)!r}; choose from {', '.join(PRODUCTS)}, all"
         )
     redo = set(PRODUCTS) if "all" in redo else redo
+    tolerance_mm(tolerance, 1.0)
     datasets, done = splits_of(root, split, sensor), Annotated()
     folder = datasets[0].models()
     meshes = run_jobs(
@@ -82,13 +90,21 @@ def annotate_dataset(
     total = sum(sum(counts.values()) for counts in annotated.values())
     finished = 0
     for dataset, counts in annotated.items():
-        paths = _targets_paths(dataset, "targets" in redo)
+        paths, images = _targets_paths(dataset, "targets" in redo), None
+        if (existing := dataset.targets_path()) and "targets" not in redo:
+            images = read_targets(existing)
+            done.notes += scenes_without_targets(existing, images, counts)
         targets: Targets = {}
         for scene_id, count in counts.items():
             report = shifted(progress, finished, total)
-            targets[scene_id] = job.scene(dataset, scene_id, bool(paths), report)
+            own = job.scene(dataset, scene_id, bool(paths), report)
+            targets[scene_id] = {
+                k: own[k] for k in own if not images or k in images.get(scene_id, ())
+            }
             finished += count
         _write_targets(paths, targets, done)
+    if delta_mm is not None and not done.masks:
+        done.notes.append("No mask was made anew with this delta; see --overwrite.")
     return done
 
 
@@ -227,8 +243,11 @@ def _coco_images(scene: Scene, images: list[TargetImage]) -> Iterator[CocoImage]
 def _targets_paths(dataset: Dataset, redo: bool) -> list[Path]:
     """The BOP19 and the BOP24 file. A training split has none."""
     kind, existing = dataset.split.lower().partition("_")[0], dataset.targets_path()
-    if kind == "train" or (existing and not redo):
+    if kind == "train":
         return []
+    if existing and not redo:  # A BOP24 file names the images, but estimating needs counts.
+        name = existing.name.lower()
+        return [existing.with_name(name.replace("bop24", "bop19"))] * ("bop24" in name)
     shared = (
         sum(name.partition("_")[0] == kind for name in listing(dataset.root) if "." not in name) > 1
     )
@@ -245,5 +264,6 @@ def _write_targets(paths: list[Path], targets: Targets, done: Annotated) -> None
         done.warnings += warn(f"{paths[0]}: not written, since no instance is at least 10% visible")
         return
     write_targets(paths[0], targets)
-    write_targets(paths[1], {i: dict.fromkeys(images) for i, images in targets.items()})
+    for path in paths[1:]:
+        write_targets(path, {i: dict.fromkeys(images) for i, images in targets.items()})
     done.files += paths

@@ -11,24 +11,24 @@ import numpy as np
 
 from sixdof.datasets.agreement import Agreement, agreement, depth_bias
 from sixdof.datasets.protocol import vsd_delta_mm
+from sixdof.datasets.staleness import StatedInfo, derived_faults
 from sixdof.datasets.statistics import InstanceRow, instance_row, summarise
-from sixdof.datasets.target_images import TargetImage, check_image_units, read_scene_image
+from sixdof.datasets.target_images import check_image_units, read_scene_image
 from sixdof.errors import SixdofError
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import Dataset, splits_of
 from sixdof.formats.files import StrPath
 from sixdof.formats.images import read_rgb
 from sixdof.formats.json_files import check_unique_keys, read_json
-from sixdof.formats.masks import MASK_KINDS, mask_name, read_instance_mask
 from sixdof.formats.models import MODELS_INFO, ModelFolder
 from sixdof.formats.scene import Scene
-from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
+from sixdof.formats.targets import read_targets, scenes_without_targets
 from sixdof.geometry.model import Model
 from sixdof.parallel import Progress, run_jobs
 from sixdof.symmetry.labels import check_symmetries
 
 _ANNOTATE = "sixdof dataset annotate"
-_MOST_SEEN_THROUGH, _PLAINLY_SEEN = 0.5, 0.5
+_MOST_SEEN_THROUGH = 0.5
 _DIAMETER_TOLERANCE = 0.01
 
 
@@ -268,6 +268,7 @@ class _SplitCheck:
         with faults.catching("visibility"):
             if scene.find("scene_gt_info.json"):
                 stated = scene.visible_fractions(im_id, len(obj_ids))
+        infos = scene.entry("scene_gt_info.json", im_id, list[StatedInfo]) if stated else []
         for gt_id, one in enumerate(image.silhouettes(self._models, self._delta_mm, depth)):
             model, where = self._models[int(obj_ids[gt_id])], f"{place} instance {gt_id}"
             fraction = stated[gt_id] if stated else one.visible_fraction
@@ -288,33 +289,10 @@ class _SplitCheck:
                 )
             shows = fit.fitting * one.full.area / one.uncut.area if fit else 0.0
             with faults.catching("masks"):
-                self._check_visibility(scene, image, gt_id, fraction, shows, faults)
-
-    def _check_visibility(
-        self,
-        scene: Scene,
-        image: TargetImage,
-        gt_id: int,
-        fraction: float,
-        shows: float,
-        faults: _Findings,
-    ) -> None:
-        proof = f"though {shows:.0%} of the instance agrees with the depth image; run {_ANNOTATE}"
-        if not 0 <= fraction <= 1 or (shows > _PLAINLY_SEEN and fraction < MIN_VISIBLE_FRACTION):
-            faults.error(
-                "visibility",
-                f"{scene.find('scene_gt_info.json')} image {image.im_id} instance {gt_id}: "
-                f"visib_fract is {fraction:.2g}, {proof} --overwrite info,coco,targets",
-            )
-        for folder in filter(None, map(scene.find, MASK_KINDS)):
-            path, shape = (
-                folder / mask_name(image.im_id, gt_id),
-                (image.camera.height, image.camera.width),
-            )
-            if not path.exists():
-                faults.error("masks", f"{path}: missing; run {_ANNOTATE}")
-            elif not read_instance_mask(path, shape).area and shows > _PLAINLY_SEEN:
-                faults.error("masks", f"{path}: the mask is empty, {proof} --overwrite masks,coco")
+                for kind, message in derived_faults(
+                    scene, im_id, gt_id, infos[gt_id] if infos else None, one, shows
+                ):
+                    faults.error(kind, message)
 
     def finish(self) -> None:
         """A fault of the whole split's depth explains each pose's, so those are then left out."""
@@ -340,7 +318,12 @@ class _SplitCheck:
 
     def _check_targets(self, path: Path) -> None:
         mend = f"run {_ANNOTATE} --overwrite targets"
-        for scene_id, images in read_targets(path).items():
+        targets = read_targets(path)
+        for remark in scenes_without_targets(
+            path, targets, sorted({i for (i, _), own in self._present.items() if own})
+        ):
+            self._found.warning("targets", remark)
+        for scene_id, images in targets.items():
             for im_id, counts in images.items():
                 place = f"{path} scene {scene_id} image {im_id}"
                 if (scene_id, im_id) not in self._present:

@@ -1,5 +1,6 @@
 """Copying a BOP data set, or a part of it, into one of BOP's three forms."""
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -10,12 +11,14 @@ from typing import Any, cast, get_args
 import msgspec
 
 from sixdof.errors import SixdofError, located
+from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import targets_names
 from sixdof.formats.files import StrPath, new_folder, write_bytes
 from sixdof.formats.json_files import read_json
 from sixdof.formats.layout import (
     choose_name,
+    choose_sensor,
     folder_name,
     is_readable_folder,
     listing,
@@ -23,10 +26,12 @@ from sixdof.formats.layout import (
 )
 from sixdof.formats.masks import MASK_KINDS
 from sixdof.formats.records import Form, Record, form_of, read_records, write_records
+from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, read_targets, write_targets
 from sixdof.parallel import Progress
 
 _COCO = "scene_gt_coco.json"
+_TARGETS_NAME = re.compile(r".+_targets_bop[0-9]+\.json")
 
 
 @dataclass
@@ -65,7 +70,9 @@ def convert_dataset(
         raise SixdofError(f"{out}: this is inside the source; name a folder beside it")
     beside = listing(root)
     splits = {
-        name: path for name, path in beside.items() if is_readable_folder(path) and form_of(path)
+        name: path
+        for name, path in beside.items()
+        if "models" not in name and is_readable_folder(path) and form_of(path)
     }
     if not splits and form_of(root):
         splits, beside = {folder_name(root): root}, {}
@@ -89,17 +96,25 @@ def convert_dataset(
                 raise SixdofError(
                     f"{splits[name]}: no image is left in this subset; choose a --split"
                 )
-            if to == "scenewise" and _COCO in left_out:
-                subset.copy_coco(splits[name], folder)
-                left_out.remove(_COCO)
+            if to == form_of(splits[name]) == "scenewise":
+                left_out -= subset.copy_coco(splits[name], sensor, folder)
             if left_out := left_out - {"key_to_shard.json"}:
                 done.notes.append(f"{name}: left out {', '.join(sorted(left_out)[:8])}.")
-            for path in set(own_targets) - rewritten:
-                subset.copy_targets(path, partial / path.name)
-            rewritten |= set(own_targets)
+            done.notes += [f"{name} has no {absent}." for absent in subset.absent()]
+            stems = tuple(
+                file.partition("_targets")[0] + "_targets" for file in targets_names(name)
+            )
+            for file, path in beside.items():
+                if (
+                    _TARGETS_NAME.fullmatch(file)
+                    and file.startswith(stems)
+                    and path not in rewritten
+                ):
+                    subset.copy_targets(path, partial / path.name)
+                    rewritten.add(path)
             done.images[folder.name] = count
         for name, path in beside.items():
-            if name not in splits and "_targets_bop" not in name:
+            if name not in splits and not _TARGETS_NAME.fullmatch(name):
                 with located(path):
                     (shutil.copytree if path.is_dir() else shutil.copyfile)(
                         path, partial / path.name
@@ -118,6 +133,7 @@ class _Subset:
     ) -> None:
         self._scenes, self._objects, self._every, self._only = scenes, objects, every, only
         self._progress, self._passed = progress, Counter[int]()
+        self._annotated, self._met = False, set[int]()
         self.kept: set[tuple[int, int]] = set()
 
     def wants(self, scene_id: int, im_id: int) -> bool:
@@ -143,6 +159,7 @@ class _Subset:
         """An instance's id is its place in the list, so the masks are numbered anew."""
         truth = record.entry("gt.json", list[dict[str, Any]])
         old = [k for k, entry in enumerate(truth) if self._has(entry.get("obj_id"))]
+        self._annotated, self._met = True, self._met | {int(truth[k]["obj_id"]) for k in old}
         for name in {"gt.json", "gt_info.json"} & set(record.parts):
             entries = record.entry(name, list[Any])
             record.parts[name] = msgspec.json.encode([entries[k] for k in old if k < len(entries)])
@@ -153,6 +170,18 @@ class _Subset:
                 runs = record.entry(name, dict[int, Any])
                 kept = {new: runs[k] for new, k in enumerate(old) if k in runs}
                 record.parts[name] = msgspec.json.encode(kept)
+
+    def absent(self) -> list[str]:
+        """The scenes and objects that were asked for and not met. With no object, it stops."""
+        lacking = {
+            "scene": set(self._scenes or ()) - set(self._passed),
+            "object": set(self._objects or ()) - self._met,
+        }
+        if self._objects is not None and self._annotated and not self._met:
+            raise SixdofError("none of the chosen objects is in the chosen images")
+        return [
+            f"{kind} {', '.join(map(str, sorted(ids)[:8]))}" for kind, ids in lacking.items() if ids
+        ]
 
     def _has(self, obj_id: object) -> bool:
         return self._objects is None or str(obj_id) in map(str, self._objects)
@@ -167,10 +196,14 @@ class _Subset:
         if any(own != {} for images in targets.values() for own in images.values()):
             write_targets(out, targets)
 
-    def copy_coco(self, source: Path, out: Path) -> None:
+    def copy_coco(self, source: Path, sensor: str | None, out: Path) -> set[str]:
+        """Gives the names of the files that it has dealt with."""
+        names = set()
         for scene_id, folder in scene_folders(source).items():
             scene = out / f"{scene_id:06d}"
-            if (path := listing(folder).get(_COCO)) and scene.exists():
+            path = Scene(folder, CameraEntry(), choose_sensor(folder, sensor)).find(_COCO)
+            names |= {path.name} if path else set()
+            if path and scene.exists():
                 read_json(path, CocoTruth)  # Refuses a file that lacks the keys below.
                 content = read_json(path, dict[str, Any])
                 content["images"] = [
@@ -183,3 +216,4 @@ class _Subset:
                     and self._has(one["category_id"])
                 ]
                 write_bytes(scene / _COCO, msgspec.json.encode(content))
+        return names

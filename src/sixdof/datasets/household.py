@@ -35,7 +35,7 @@ def _dented(mesh: Mesh, random: Generator) -> Mesh:
     size = np.linalg.norm(mesh.bounds[1] - mesh.bounds[0])
     waves = np.sin(mesh.vertices @ random.normal(0, 9 / size, (3, 8)) + random.uniform(0, 7, 8))
     depth = size * max(random.uniform(-0.002, 0.003), 0)
-    return Mesh(mesh.vertices + waves @ random.normal(0, depth, (8, 3)), mesh.faces, mesh.colors)
+    return mesh.with_vertices(mesh.vertices + waves @ random.normal(0, depth, (8, 3)))
 
 
 def _turned(
@@ -233,7 +233,7 @@ def _laptop(random: Generator) -> Mesh:
     screen = _rounded_block(random, (length, width, lid), (length / 2, 0, lid / 2), u(1.5, 4))
     opening = u(92, 135) if random.random() < 0.8 else u(60, 150)
     hinge = Pose.from_axis_angle((0, -1, 0), opening, (u(0, 12), 0, -u(0, 0.5) * base))
-    return join(Mesh(body.vertices * wedge, body.faces, body.colors), moved(screen, hinge))
+    return join(body.with_vertices(body.vertices * wedge), moved(screen, hinge))
 
 
 def _other(random: Generator) -> Mesh:

@@ -15,7 +15,8 @@ from sixdof.formats.nocs_dataset import NocsFrame, NocsInstance
 from sixdof.geometry.camera import Camera, camera_for, checked_mask
 from sixdof.geometry.checks import numbers, positive
 from sixdof.geometry.pose import Pose, PoseLike, as_pose
-from sixdof.geometry.solvers.registration import RegistrationError, register
+from sixdof.geometry.solvers.registration import register
+from sixdof.geometry.solvers.soundness import RegistrationError
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _MOST_POINTS = 4000
@@ -54,7 +55,7 @@ def nocs_map(
 ) -> Floats:
     """(height, width, 3): each measured point in the frame of this box; NaN where there is none."""
     points = camera_for(camera, depth_mm).backproject(depth_mm)
-    diagonal = positive("the box's diagonal", float(np.linalg.norm(numbers("size", size_mm, (3,)))))
+    diagonal = np.linalg.norm(checked_sides(size_mm))
     coordinates = as_pose(pose).inverse().apply(points.reshape(-1, 3)).reshape(points.shape)
     return np.where(points[..., 2:] > 0, coordinates / diagonal, np.nan)
 
@@ -77,6 +78,10 @@ def box_from_nocs_map(
         raise SixdofError(f"the map has shape {values.shape}, expected {(*depth.shape, 3)}")
     rows, cols = np.nonzero(checked_mask(mask, depth.shape) & np.isfinite(values).all(axis=2))
     reach = 2 * np.abs(values[rows, cols]).max(axis=0, initial=0)
+    if len(rows) and (np.abs(values[rows, cols]).max(axis=1) > 0.55).mean() > 0.3:
+        raise SixdofError(
+            "the map's values are not from -0.5 to 0.5; decode a coordinate image first"
+        )
     step = len(rows) // _MOST_POINTS + 1
     rows, cols = rows[::step], cols[::step]
     source, z = values[rows, cols], depth[rows, cols]
@@ -88,10 +93,16 @@ def box_from_nocs_map(
     found = register(source, rays * z[:, None], max(float(noise), 3.0), weights=z > 0)
     if size_mm is None:
         return Box(found.pose, reach * found.s)
-    sides = numbers("size", size_mm, (3,))
+    sides = checked_sides(size_mm)
     diagonal = float(np.linalg.norm(sides))
     start = Pose(found.R, found.t * diagonal / found.s)
     return Box(_reprojected(start, source * diagonal, rays, camera), sides)
+
+
+def checked_sides(size_mm: ArrayLike) -> Floats:
+    if (sides := numbers("size", size_mm, (3,))).min() < 0 or not sides.any():
+        raise SixdofError(f"the size is {sides.tolist()}, expected three lengths")
+    return sides
 
 
 def _reprojected(start: Pose, points: Floats, rays: Floats, camera: Camera) -> Pose:
@@ -132,7 +143,8 @@ def true_boxes(frame: NocsFrame) -> list[TrueBox]:
         if is_mug and "handle_visibility" in stored:
             shows = bool(stored["handle_visibility"][k])
         else:
-            shows = not is_mug or shows_handle(frame.coordinates[one.mask], box.size_mm)
+            can_tell = is_mug and frame.path("coord.png").exists()
+            shows = not can_tell or shows_handle(frame.coordinates[one.mask], box.size_mm)
         found.append(TrueBox(one, box, shows))
     return found
 

@@ -38,7 +38,8 @@ LEAKS = 10  # Where the surface goes on.
 WHOLE = 11  # The share that it covers of the smooth patches under it.
 CUT = 12  # How deep a table or wall cuts into it, in sizes.
 GRAIN = 13  # The depth noise and half a pixel there, in sizes.
-_KINDS = 14
+KNOWN = 14  # The share of its silhouette that is not guessed surface.
+_KINDS = 15
 
 
 @kernel
@@ -58,6 +59,7 @@ def gather_evidence(
     for index in range(len(poses)):
         T = rows_of(poses[index])
         view = index if own_views else nearest_view(T)
+        out[index, KNOWN] = views.known[view]
         _weigh_surface(level, views.surface[view], T, size, patches, out[index])
         _weigh_outline(level, views.outline[view], T, size, samples, out[index])
         pixels_per_sample = views.area[view] * (level.lens[0] / T[2][3]) ** 2 / samples
@@ -114,13 +116,17 @@ def _weigh_outline(
 ) -> None:
     rim = min(samples // 4, outline.shape[1])
     slack = f32(0.02) * size + T[2][3] / level.lens[0]
+    known = 0
+    for k in range(rim):
+        known += dot(vector_in(outline, NORMAL, k), vector_in(outline, NORMAL, k)) > 0
+    share = 1 / max(known, rim / 3)
     for k in range(rim):
         point = transform(T, vector_in(outline, POINT, k))
         outward = rotate(T, vector_in(outline, NORMAL, k))
         kind, offset = probe_outline(level, point, outward, size, f32(0.04) * size)
-        out[EDGES] += (kind == EDGE) / (1 + (offset / slack) ** 2) / rim
-        out[CONTACTS] += ((kind == CREASE) | (kind == RIM)) / rim
-        out[LEAKS] += (kind == CONTINUES) / rim
+        out[EDGES] += (kind == EDGE) / (1 + (offset / slack) ** 2) * share
+        out[CONTACTS] += ((kind == CREASE) | (kind == RIM)) * share
+        out[LEAKS] += (kind == CONTINUES) * share
 
 
 @leaf

@@ -14,6 +14,8 @@ def probe_outline(
     level: Level, point: Point, outward: Point, size: float, reach: float
 ) -> tuple[int, float]:
     """Walk `reach` (mm) to either side of an outline point: what is there, and how far out (mm)."""
+    if dot(outward, outward) == 0:
+        return UNSEEN, ZERO
     depth, z = level.depth, point[2]
     pixel_mm = max(z, f32(1e-3)) / level.lens[0]
     steps = int(min(reach / pixel_mm, f32(12))) + 2

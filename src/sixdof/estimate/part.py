@@ -56,7 +56,9 @@ class PreparedModel:
     @cached_property
     def foreign_colors(self) -> Floats32:
         """For each bin of RGB, from 0 if the object has that colour to 1 if it has none like it."""
-        return color_mismatches(self.views.surface[::3, COLOR : COLOR + 3, 0].copy())
+        return color_mismatches(
+            self.views.surface[self.views.known > 0][::3, COLOR : COLOR + 3, 0].copy()
+        )
 
     def centered(self, poses: Pose) -> Floats32:
         """The object's poses as 3x4 matrices from the centred frame, as kernels take them."""
@@ -101,11 +103,9 @@ def prepare_model(model: Model | Mesh) -> PreparedModel:
 
     A bare mesh has its symmetries found; a `Model` keeps those that it has.
     """
-    model = (
-        find_symmetries(model, near_misses=False).model
-        if isinstance(model, Mesh)
-        else as_model(model)
-    )
+    if isinstance(model, Mesh) and model.seen is None:
+        model = find_symmetries(model, near_misses=False).model
+    model = as_model(model)
     if (tidy := without_loose_vertices(model.mesh)) is not model.mesh:
         model = Model(tidy, model.symmetries)
     diameter = model.diameter_mm

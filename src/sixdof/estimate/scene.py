@@ -112,6 +112,11 @@ class PreparedScene:
         scene.taken, scene._seen_by = taken, OrderedDict()
         return scene
 
+    def normals_of(self, depth_mm: Floats32) -> Floats32:
+        """The normals of this frame's depth, or of a part of it."""
+        lens, inner = lens_of(self._K(0, BORDER)), np.s_[BORDER:-BORDER]
+        return _normals(np.pad(depth_mm, BORDER), lens, self.planes.noise)[inner, inner].copy()
+
     def at_level(self, mask: Bools, index: int) -> Bools:
         """A mask of the frame at a level's size, with its border."""
         step, (height, width) = 2**index, self._depths[index].shape

@@ -21,7 +21,7 @@ from sixdof.geometry.model import Model
 from sixdof.geometry.symmetries import Symmetries
 
 FORMAT_VERSION = 1
-TABLES_VERSION = 1
+TABLES_VERSION = 2
 """Raise this with any change to what `prepare_model` computes."""
 _MARK = "sixdof_prepared_model"
 
@@ -34,6 +34,8 @@ def save_prepared(path: StrPath, part: PreparedModel) -> None:
         "vertices": mesh.vertices,
         "faces": mesh.faces,
         **({} if mesh.colors is None else {"colors": mesh.colors}),
+        **({} if mesh.seen is None else {"seen": mesh.seen}),
+        **({} if part.mesh.seen is None else {"light_seen": part.mesh.seen}),
         "diameter_mm": part.diameter_mm,
         "symmetries_discrete": symmetries.discrete.as_matrix(),
         "symmetries_continuous": np.reshape(symmetries.continuous, (-1, 2, 3)),
@@ -63,7 +65,7 @@ def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
 
     axes = [(axis, at) for axis, at in arrays["symmetries_continuous"]]
     model = Model(
-        Mesh(arrays["vertices"], arrays["faces"], arrays.get("colors")),
+        Mesh(arrays["vertices"], arrays["faces"], arrays.get("colors"), arrays.get("seen")),
         Symmetries(arrays["symmetries_discrete"], axes),
         float(arrays["diameter_mm"]),
     )
@@ -74,6 +76,7 @@ def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
         checked("surface", np.float32, VIEW_COUNT, 12, STORED_SAMPLES),
         checked("outline", np.float32, VIEW_COUNT, 6, OUTLINE_SAMPLES),
         checked("area", np.float32, VIEW_COUNT),
+        checked("known", np.float32, VIEW_COUNT),
     )
     points, pairs, starts = table = PairTable(
         checked("points", np.float32, 6, None),
@@ -83,7 +86,7 @@ def _assemble(arrays: Mapping[str, NDArray[Any]]) -> PreparedModel:
     ordered = starts[0] == 0 and starts[-1] == len(pairs) and (starts[1:] >= starts[:-1]).all()
     if not ordered or pairs.max() >= points.shape[1]:
         raise ValueError("the pair table is inconsistent")
-    light = Mesh(arrays["light_vertices"], arrays["light_faces"])
+    light = Mesh(arrays["light_vertices"], arrays["light_faces"], None, arrays.get("light_seen"))
     return PreparedModel(
         model, light, checked("palette", np.uint8, cells, cells, cells, 6), views, table
     )

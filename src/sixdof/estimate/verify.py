@@ -12,6 +12,8 @@ from sixdof.geometry.pose import Pose, PoseLike, as_pose
 MIN_SCORE = 0.5
 """Right poses mostly score above this, and the best pose of an absent object rarely does."""
 
+_WEIGHT_OF_KNOWN = 0.25  # A small piece of surface fits in more places.
+
 
 def verify(
     scene: PreparedScene,
@@ -63,4 +65,6 @@ def _weigh(e: Floats) -> Floats:
         + 3.0 * np.maximum(e[kinds.CUT] - 0.03, 0)
         + 8.0 * np.maximum(e[kinds.GRAIN] - 0.03, 0)
     )
-    return (np.minimum(support / (1.7 * observable), 1) ** 0.7 * np.exp(-doubt)) ** 0.77
+    return (np.minimum(support / (1.7 * observable), 1) ** 0.7 * np.exp(-doubt)) ** 0.77 * e[
+        kinds.KNOWN
+    ] ** _WEIGHT_OF_KNOWN

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sixdof.arrays import Bytes, Floats, Floats32, Ints
+from sixdof.arrays import Bools, Bytes, Floats, Floats32, Ints
 from sixdof.estimate.colors import palette_cells
 from sixdof.estimate.normals import fit_normals
 from sixdof.estimate.pinhole import BORDER, HALF, ONE, Lens, backproject, vector_at
@@ -39,6 +39,7 @@ SIDE = 8
 
 VIEW_COUNT = 6 * SIDE**2
 _CANVAS = 112
+_LEAST_KNOWN = 0.25
 OUTLINE_SAMPLES = 64
 
 
@@ -48,9 +49,11 @@ class Views(NamedTuple):
     surface: Floats32
     """(views, 12, samples): point, normal, and the two colours of `color_palette`."""
     outline: Floats32
-    """(views, 6, samples): point, and the direction out of the silhouette."""
+    """(views, 6, samples): point, and the direction out of the silhouette; zero if unseen."""
     area: Floats32
     """Each silhouette's area in mm2."""
+    known: Floats32
+    """The share of it that reference views showed. Only that is sampled, and none if too little."""
 
 
 def stored_directions() -> Floats:
@@ -85,9 +88,12 @@ def sample_views(mesh: Mesh, palette: Bytes, eyes: Floats, samples: int) -> View
         np.zeros((len(eyes), 12, samples), np.float32),
         np.zeros((len(eyes), 6, OUTLINE_SAMPLES), np.float32),
         np.zeros(len(eyes), np.float32),
+        np.zeros(len(eyes), np.float32),
     )
     radius = float(np.sqrt((mesh.columns**2).sum(axis=0).max()))
-    _sample_views(mesh.columns, mesh.faces, radius, np.array(eyes, np.float64), *views)
+    _sample_views(
+        mesh.columns, mesh.faces, mesh.seen_faces, radius, np.array(eyes, np.float64), *views
+    )
     if palette.size:
         points = views.surface[:, :3].swapaxes(1, 2)
         views.surface[:, COLOR:] = palette[palette_cells(points, radius)].swapaxes(1, 2)
@@ -98,11 +104,13 @@ def sample_views(mesh: Mesh, palette: Bytes, eyes: Floats, samples: int) -> View
 def _sample_views(
     columns: Floats,
     faces: Ints,
+    seen_faces: Ints,
     radius: float,
     eyes: Floats,
     surface: Floats32,
     outline: Floats32,
     area: Floats32,
+    known: Floats32,
 ) -> None:
     K, T = np.zeros((3, 3)), np.zeros((4, 4))
     window = (i64(0), i64(0), i64(_CANVAS), i64(_CANVAS))
@@ -115,24 +123,32 @@ def _sample_views(
         focal = _CANVAS / 2 * np.sqrt(distance**2 - radius**2) / radius
         K[0, 0], K[1, 1], K[0, 2], K[1, 2] = focal, focal, _CANVAS / 2, _CANVAS / 2
         patch, left, top = rasterize(columns, faces, K, T, window, None)
+        seen = patch
+        if len(seen_faces) < len(faces):
+            seen, _, _ = rasterize(columns, seen_faces, K, T, window, None)
 
         depth = np.zeros((patch.shape[0] + 2 * BORDER, patch.shape[1] + 2 * BORDER), np.float32)
-        covered = 0
+        sure, covered, certain = np.zeros(depth.shape, np.bool_), 0, 0
         for row in range(patch.shape[0]):
             for col in range(patch.shape[1]):
                 depth[row + BORDER, col + BORDER] = patch[row, col]
+                sure[row + BORDER, col + BORDER] = 0 < patch[row, col] == seen[row, col]
                 covered += patch[row, col] > 0
+                certain += sure[row + BORDER, col + BORDER]
         area[view] = covered * (distance / focal) ** 2
-        if covered:
+        if certain > _LEAST_KNOWN * covered:
+            known[view] = certain / covered
             middle, f = _CANVAS / 2 - 0.5 + BORDER, f32(focal)
             lens = f, f, f32(middle - left), f32(middle - top), f32(0)
             T_obj_cam = invert(rows_of(T))
-            _sample_surface(depth, lens, T_obj_cam, surface[view])
-            _sample_outline(depth, lens, T_obj_cam, outline[view])
+            _sample_surface(depth, sure, lens, T_obj_cam, surface[view])
+            _sample_outline(depth, sure, lens, T_obj_cam, outline[view])
 
 
 @helper
-def _sample_surface(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats32) -> None:
+def _sample_surface(
+    depth: Floats32, sure: Bools, lens: Lens, T_obj_cam: Matrix, out: Floats32
+) -> None:
     """The pixels that a low-discrepancy sequence over the image lands on."""
     normals = fit_normals(depth, lens, 0.0)
     found, x, y = 0, 0.5, 0.5
@@ -140,7 +156,7 @@ def _sample_surface(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
         x, y = x + 0.7548776662466927, y + 0.5698402909980532
         x, y = x - (x >= 1), y - (y >= 1)
         row, col = int(y * depth.shape[0]), int(x * depth.shape[1])
-        if depth[row, col] > 0:
+        if sure[row, col]:
             _put(
                 out,
                 POINT,
@@ -154,7 +170,9 @@ def _sample_surface(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
 
 
 @helper
-def _sample_outline(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats32) -> None:
+def _sample_outline(
+    depth: Floats32, sure: Bools, lens: Lens, T_obj_cam: Matrix, out: Floats32
+) -> None:
     height, width = depth.shape
     rim, count = np.empty(height * width, np.int64), 0
     for row in range(BORDER, height - BORDER):
@@ -167,6 +185,8 @@ def _sample_outline(depth: Floats32, lens: Lens, T_obj_cam: Matrix, out: Floats3
     for k in range(out.shape[1]):
         pixel = rim[int((k * 0.6180339887498949) % 1 * count)]
         row, col = pixel // width, pixel % width
+        if not sure[row, col]:
+            continue
         x = y = f32(0)
         for dv in range(-2, 3):
             for du in range(-2, 3):

@@ -80,17 +80,32 @@ def read_mask(path: StrPath) -> Bools:
 
 
 def read_instance_masks(path: StrPath) -> list[Bools]:
-    """One mask; or from an image of ids, on 0 or as in NOCS on 255, one for each by rising id."""
-    pixels = read_channels(path)
-    ids, counts = np.unique(pixels[..., 0], return_counts=True)
-    if ids[0] > 0 and ids[-1] == 255 and len(ids) > 1 and counts[-1] == counts.max():
-        return [pixels[..., 0] == i for i in ids[:-1]]
-    lossless_grey = pixels.shape[2] == 1 and Path(path).suffix.lower() not in (".jpg", ".jpeg")
-    # The greys of a smoothed mask lie along its edge, and so are few beside its white.
-    is_smoothed = ids[-1] == 255 and counts[-1] > counts[1:-1].sum()
-    if lossless_grey and ids[0] == 0 and 2 < len(ids) <= 1000 and not is_smoothed:
-        return [pixels[..., 0] == i for i in ids[1:]]
-    return [read_mask(path)]
+    """One mask, which may be soft; or one for each id or colour of an image of several, in order.
+
+    The background of several is black, or else the commonest value along the border.
+    """
+    pixels = read_channels(path).astype(np.float64)
+    if pixels.shape[2] in (2, 4):
+        pixels = pixels[..., :-1] * (pixels[..., -1:] > 0)
+    values, ids = np.unique(pixels @ 256.0 ** np.arange(pixels.shape[2])[::-1], return_inverse=True)
+    ids = ids.reshape(pixels.shape[:2])
+    background = int(np.bincount(np.r_[ids[0], ids[-1], ids[:, 0], ids[:, -1]]).argmax())
+    if len(values) <= 2 and not values[0]:
+        return [read_mask(path)]
+    # An id covers an area. The greys of a soft edge are thin lines or specks.
+    counts, middle = np.bincount(ids.ravel()), ids[1:-1, 1:-1]
+    even = (
+        (middle == ids[:-2, 1:-1])
+        & (middle == ids[2:, 1:-1])
+        & (middle == ids[1:-1, :-2])
+        & (middle == ids[1:-1, 2:])
+    )
+    is_id = np.bincount(middle[even], minlength=len(counts)) > 0.25 * counts
+    is_id[background], counts[background] = False, 0
+    if counts[is_id].sum() > 0.97 * counts.sum():
+        return [ids == k for k in np.flatnonzero(is_id)]
+    brightness = pixels.max(axis=2)
+    return [brightness > brightness.max() / 2]
 
 
 def read_channels(path: StrPath) -> NDArray[Any]:

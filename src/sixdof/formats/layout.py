@@ -57,6 +57,8 @@ def split_folders(root: Path) -> dict[str, Path]:
 def choose_split(root: Path, split: str | None, hint: str | None = None) -> Path:
     """The folder of `split`; else of `hint` if there is one; else the test or validation split."""
     folders = split_folders(root)
+    if not folders and any(next(root.glob(name), None) for name in ("*/*.tar", "*/*.camera.json")):
+        raise SixdofError(f"{root}: this is not in the scenewise form; run sixdof dataset convert")
     if not folders:
         raise SixdofError(
             f"{root}: no BOP scenes here; give the data set's folder, "

@@ -41,7 +41,7 @@ def read_mesh(path: StrPath, units: str | None = None, *, textures: bool = True)
         small = np.ptp(mesh.bounds, axis=0).max() < _LARGEST_GLB_IN_METRES
         units = "m" if suffix == ".glb" and small else "mm"
     factor = 1 if MESH_PARSERS[suffix] is _parse_step else millimetres_per(units)
-    return mesh if factor == 1 else Mesh(mesh.vertices * factor, mesh.faces, mesh.colors)
+    return mesh if factor == 1 else mesh.with_vertices(mesh.vertices * factor)
 
 
 def meshes_in(folder: Path) -> list[Path]:

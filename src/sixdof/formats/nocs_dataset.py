@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ SYNTHETIC_CAMERA = Camera.from_intrinsics(577.5, 577.5, 319.5, 239.5, 640, 480)
 BACKGROUND = 255
 CATEGORIES_FILE = "categories.txt"
 
+_FRAME_FILE = r"[0-9]+_(meta\.txt|depth\.png)"
 _NO_DEPTH = 32001
 _TEST_SPLITS, _TRAINING_SPLITS = ("real_test", "test", "val"), ("real_train", "train")
 _STORED_KEYS = ("gt_RTs", "gt_scales", "gt_class_ids", "handle_visibility", "gt_handle_visibility")
@@ -47,7 +49,7 @@ def encode_coordinates(points: Floats) -> Bytes:
 
 
 def is_nocs_dataset(root: StrPath) -> bool:
-    return any(map(_has_frames, listing(Path(root)).values()))
+    return any(map(_has_frames, [Path(root), *listing(Path(root)).values()]))
 
 
 class NocsDataset:
@@ -59,16 +61,23 @@ class NocsDataset:
     def __init__(self, root: StrPath, split: str | None = None, *, training: bool = False) -> None:
         self.root = Path(root)
         self._entries = listing(self.root)
+        self._listings = {self.root: self._entries}
         splits = {name: path for name, path in self._entries.items() if _has_frames(path)}
+        if not splits and _has_frames(self.root):
+            raise SixdofError(f"{root}: this is one split; give the folder above it, and --split")
         if not splits:
             raise SixdofError(
                 f"{root}: no NOCS frames here, such as real_test/scene_1/0000_meta.txt"
             )
-        wanted = (
-            [split.lower()] if split else [*_TRAINING_SPLITS * training, *_TEST_SPLITS, *splits]
-        )
+        usual_splits = [*_TEST_SPLITS, *splits]
+        if training:
+            usual_splits = [*_TRAINING_SPLITS, *(one for one in splits if one not in _TEST_SPLITS)]
+        wanted = [split.lower()] if split else usual_splits
         if not (name := next((name for name in wanted if name in splits), None)):
-            raise SixdofError(f"{root}: no split named {split}; there is {', '.join(splits)}")
+            raise SixdofError(
+                f"{root}: no {split or 'training'} split; choose one of {', '.join(splits)} with "
+                "--split"
+            )
         self.split, self._folder = splits[name].name, splits[name]
         self.categories = list(CLASS_NAMES)
         if path := self._entries.get(CATEGORIES_FILE):
@@ -83,7 +92,19 @@ class NocsDataset:
     def _stems(self) -> list[Path]:
         scenes = filter(is_readable_folder, listing(self._folder).values())
         files = (path for scene in scenes for path in listing(scene).values())
-        return [path.with_name(path.name[:-9]) for path in files if path.name.endswith("_meta.txt")]
+        found = (re.fullmatch(_FRAME_FILE, path.name, re.I) and path for path in files)
+        return list(
+            dict.fromkeys(path.with_name(path.name.rpartition("_")[0]) for path in found if path)
+        )
+
+    def find(self, *names: str) -> Path:
+        """The path below the root with these names in any letter case, whether or not it exists."""
+        path = self.root
+        for name in names:
+            if path not in self._listings:
+                self._listings[path] = listing(path) if path.is_dir() else {}
+            path = self._listings[path].get(name.lower(), path / name)
+        return path
 
     def __len__(self) -> int:
         return len(self._stems)
@@ -96,14 +117,14 @@ class NocsDataset:
 
     def model_size_mm(self, model: str) -> Floats | None:
         """The sides of a real model, if `obj_models` has them."""
-        path = self.root / "obj_models" / self.split / f"{model}.txt"
+        path = self.find("obj_models", self.split, *f"{model}.txt".split("/"))
         return 1000 * read_numbers(path, [3]) if path.is_file() else None
 
     def model_proportions(self, model: str) -> Floats | None:
         """The sides of a real or a CAMERA model over its diagonal, if `obj_models` has them."""
-        sides, box = self.model_size_mm(model), self.root / "obj_models" / self.split / model
-        if (box / "bbox.txt").is_file():
-            sides = np.ptp(read_numbers(box / "bbox.txt", [6]).reshape(2, 3), axis=0)
+        sides = self.model_size_mm(model)
+        if (box := self.find("obj_models", self.split, *model.split("/"), "bbox.txt")).is_file():
+            sides = np.ptp(read_numbers(box, [6]).reshape(2, 3), axis=0)
         return None if sides is None else sides / np.linalg.norm(sides)
 
 
@@ -115,14 +136,17 @@ class NocsFrame:
     stem: Path
     """Its files' path up to the underscore, such as `real_test/scene_1/0000`."""
 
-    def path(self, kind: str) -> Path:
-        return self.stem.with_name(f"{self.stem.name}_{kind}")
+    def path(self, kind: str, *under: str) -> Path:
+        return self.dataset.find(*under, *self.stem.parts[-3:-1], f"{self.stem.name}_{kind}")
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.path("meta.txt").exists() and self.path("mask.png").exists()
 
     @cached_property
     def depth_mm(self) -> Floats32:
         """For CAMERA25, with the background if `camera_full_depths` is there."""
-        relative = self.path("composed.png").relative_to(self.dataset.root)
-        composed = self.dataset.root / "camera_full_depths" / relative
+        composed = self.path("composed.png", "camera_full_depths")
         path = composed if composed.is_file() else self.path("depth.png")
         pixels = read_channels(path)
         if pixels.shape[2] < 3:
@@ -173,7 +197,7 @@ class NocsFrame:
         """The arrays of its file under `gts`, a row for each instance; empty if there is none."""
         split = self.dataset.split
         name = f"results_{split}_{self.stem.parent.name}_{self.stem.name}.pkl"
-        if not (path := self.dataset.root / "gts" / split / name).is_file():
+        if not (path := self.dataset.find("gts", split, name)).is_file():
             return {}
         (arrays,) = read_pickled_dicts(path, _STORED_KEYS) or [{}]
         for key, values in arrays.items():
@@ -195,4 +219,6 @@ class NocsFrame:
 
 
 def _has_frames(split: Path) -> bool:
-    return is_readable_folder(split) and any(split.glob("*/*_meta.txt"))
+    return is_readable_folder(split) and any(
+        re.fullmatch(_FRAME_FILE, path.name, re.I) for path in islice(split.glob("*/*_*"), 50)
+    )

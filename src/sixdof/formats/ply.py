@@ -31,6 +31,7 @@ _TYPES = {
     for name in names.split()
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_SEEN = "sixdof_seen"
 _HEADER = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*ply\b(.*?)[\r\n]\s*?end_header[ \t]*(?:\r?\n|\r)", re.S | re.I
 )
@@ -78,7 +79,8 @@ def parse_ply(data: bytes) -> Mesh:
     triangles = [triangulate(vertices, *_indices(tables.get("face", {})))]
     if "tristrips" in tables:
         triangles.append(_strip_triangles(*_indices(tables["tristrips"])))
-    return Mesh(vertices, np.concatenate(triangles), _colors(vertex, elements))
+    seen = vertex[_SEEN].values != 0 if _SEEN in vertex and vertex[_SEEN].lengths is None else None
+    return Mesh(vertices, np.concatenate(triangles), _colors(vertex, elements), seen)
 
 
 def encode_ply(mesh: Mesh) -> bytes:
@@ -89,6 +91,9 @@ def encode_ply(mesh: Mesh) -> bytes:
     if mesh.colors is not None:
         columns |= dict.fromkeys(("red", "green", "blue"), "uchar")
         values += list(mesh.colors.T)
+    if mesh.seen is not None:
+        columns[_SEEN] = "uchar"
+        values.append(mesh.seen)
     layout = np.dtype([(name, "<" + _TYPES[kind]) for name, kind in columns.items()])
     faces = np.empty(len(mesh.faces), [("length", "u1"), ("corners", "<i4", 3)])
     faces["length"], faces["corners"] = 3, mesh.faces

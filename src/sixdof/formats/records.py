@@ -35,6 +35,7 @@ Wanted: TypeAlias = Callable[[int, int], bool]
 
 _TABLES = ("camera", "gt", "gt_info")
 _IMAGES_PER_SHARD = 1000
+_SHARD_NAME = re.compile(r".*[0-9]\.tar")
 _PART_NAME = re.compile(r"([0-9]{1,18})_([0-9]{1,18})\.([a-z0-9_]+\.[a-z0-9]+)")
 
 
@@ -71,12 +72,12 @@ class Record:
 
 
 def form_of(split: Path) -> Form | None:
+    if any(map(is_scene, scene_folders(split).values())):
+        return "scenewise"
     names = listing(split)
-    if any(name.endswith(".tar") for name in names):
-        return "webdataset"
     if any(_PART_NAME.fullmatch(name) for name in names):
         return "imagewise"
-    return "scenewise" if any(map(is_scene, scene_folders(split).values())) else None
+    return "webdataset" if any(_SHARD_NAME.fullmatch(name) for name in names) else None
 
 
 def read_records(
@@ -85,14 +86,17 @@ def read_records(
     """The wanted images of a split in any form. `left_out` receives what no record holds."""
     form = form_of(split)
     if form == "scenewise":
+        left_out |= {path.name for path in listing(split).values() if not path.name.isdecimal()}
         for scene_id, path in scene_folders(split).items():
             yield from _scene_records(scene_id, path, sensor, wanted, left_out)
     elif form == "imagewise":
         yield from _grouped(listing(split).items(), wanted, left_out)
     else:
         for name, path in listing(split).items():
-            if name.endswith(".tar"):
+            if _SHARD_NAME.fullmatch(name):
                 yield from _grouped(_members(path), wanted, left_out)
+            else:
+                left_out.add(name)
 
 
 def _scene_records(

@@ -41,6 +41,17 @@ def read_targets(path: StrPath) -> Targets:
     return targets
 
 
+def scenes_without_targets(path: StrPath, targets: Targets, scene_ids: Iterable[int]) -> list[str]:
+    """A remark, if some of the scenes are not scored."""
+    if not (lacking := [str(scene_id) for scene_id in scene_ids if scene_id not in targets]):
+        return []
+    return [
+        f"{path}: scene {', '.join(lacking[:8])} has no targets, and so is not scored; if it "
+        "should "
+        "be, run sixdof dataset annotate --overwrite targets"
+    ]
+
+
 def write_targets(path: StrPath, targets: Targets) -> None:
     rows = []
     for scene_id, images in targets.items():

@@ -1,6 +1,8 @@
 """The pinhole camera."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +73,13 @@ def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Bools:
     if np.shape(mask) != shape:
         raise SixdofError(f"the mask has shape {np.shape(mask)}, but the depth image {shape}")
     return np.ascontiguousarray(np.asarray(mask) > 0)
+
+
+def checked_masks(masks: Any, shape: tuple[int, ...]) -> list[Bools]:
+    """From one mask, or from a list or stack of them."""
+    is_list = isinstance(masks, Sequence) and (not masks or np.ndim(masks[0]) > 1)
+    several = is_list or np.shape(masks)[1:] == shape
+    return [checked_mask(mask, shape) for mask in (masks if several else [masks])]
 
 
 def checked_rgb(rgb: ArrayLike | None, shape: tuple[int, ...]) -> Bytes:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sixdof.arrays import Bytes, Floats
+from sixdof.arrays import Bools, Bytes, Floats
 from sixdof.errors import SixdofError
 from sixdof.geometry.checks import numbers
 
@@ -18,15 +18,21 @@ _FEW_POINTS = 6000
 class Mesh:
     """Vertices (N, 3) in millimetres, triangles (M, 3), and optional RGB bytes per vertex.
 
-    The arrays are read-only copies. Nothing is merged or mended: the errors use every vertex.
+    The arrays are read-only copies. Nothing is merged or mended: the errors use every vertex. In
+    a mesh from reference views, `seen` is false at the vertices that no view showed.
     """
 
     vertices: Floats
     faces: NDArray[np.int32]
     colors: Bytes | None
+    seen: Bools | None
 
     def __init__(
-        self, vertices: ArrayLike, faces: ArrayLike, colors: ArrayLike | None = None
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        colors: ArrayLike | None = None,
+        seen: ArrayLike | None = None,
     ) -> None:
         corners = np.asarray(faces)
         if not corners.size:
@@ -46,11 +52,24 @@ class Mesh:
         rgb = None if colors is None else np.asarray(colors)
         if rgb is not None and (rgb.shape != points.shape or rgb.dtype != np.uint8):
             raise SixdofError(f"colors are {rgb.dtype} {rgb.shape}, expected uint8 {points.shape}")
+        if seen is not None and np.shape(seen) != (len(points),):
+            raise SixdofError(f"seen has shape {np.shape(seen)}, expected one for each vertex")
         vars(self).update(
             vertices=points,
             faces=_frozen(corners, np.int32),
             colors=None if rgb is None else _frozen(rgb, np.uint8),
+            seen=None if seen is None or np.all(seen) else _frozen(seen, np.bool_),
         )
+
+    def with_vertices(self, vertices: ArrayLike) -> "Mesh":
+        return Mesh(vertices, self.faces, self.colors, self.seen)
+
+    @cached_property
+    def seen_faces(self) -> NDArray[np.int32]:
+        """The faces most of whose corners were seen."""
+        if self.seen is None:
+            return self.faces
+        return _frozen(self.faces[self.seen[self.faces].sum(axis=1) > 1], np.int32)
 
     @cached_property
     def columns(self) -> Floats:
@@ -99,7 +118,7 @@ class Mesh:
         return f"<Mesh of {len(self.vertices)} vertices and {len(self.faces)} faces>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mesh, (self.vertices, self.faces, self.colors)
+        return Mesh, (self.vertices, self.faces, self.colors, self.seen)
 
 
 def _frozen(values: ArrayLike, dtype: type) -> NDArray[Any]:

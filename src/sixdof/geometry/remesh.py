@@ -13,8 +13,8 @@ def without_loose_vertices(mesh: Mesh) -> Mesh:
     used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
     if used.all():
         return mesh
-    colors = None if mesh.colors is None else mesh.colors[used]
-    return Mesh(mesh.vertices[used], (np.cumsum(used) - 1)[mesh.faces], colors)
+    colors, seen = (None if column is None else column[used] for column in (mesh.colors, mesh.seen))
+    return Mesh(mesh.vertices[used], (np.cumsum(used) - 1)[mesh.faces], colors, seen)
 
 
 def cell_keys(points: Floats, cell: float) -> Ints:
@@ -25,15 +25,17 @@ def cell_keys(points: Floats, cell: float) -> Ints:
 def simplified(mesh: Mesh, diameter: float) -> Mesh:
     """Centred, and with the vertices merged in the finest grid that leaves few enough faces."""
     points, faces, cell = mesh.vertices - mesh.center, mesh.faces, diameter / 200
+    seen = mesh.seen
     while len(faces) > _MOST_FACES and cell < diameter / 50:
         _, merged, counts = np.unique(
             cell_keys(points, cell), return_inverse=True, return_counts=True
         )
         points = np.stack([np.bincount(merged, column) / counts for column in points.T], axis=1)
+        seen = None if seen is None else np.bincount(merged, seen) > counts / 2
         faces = merged[faces].astype(np.int32)
         faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
         cell *= 1.3
-    return Mesh(points, faces)
+    return Mesh(points, faces, None, seen)
 
 
 def bisected(triangles: Floats, longest: float, most: int) -> Floats:

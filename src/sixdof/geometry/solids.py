@@ -57,13 +57,13 @@ def loft(rings: Floats, *, closed: bool = False) -> Mesh:
 def moved(mesh: Mesh, by: Pose | ArrayLike) -> Mesh:
     """The mesh under a pose or a shift."""
     vertices = by.apply(mesh.vertices) if isinstance(by, Pose) else mesh.vertices + np.asarray(by)
-    return Mesh(vertices, mesh.faces, mesh.colors)
+    return mesh.with_vertices(vertices)
 
 
 def painted(mesh: Mesh, rgb: ArrayLike) -> Mesh:
     """The mesh in one colour, or with one for each vertex."""
     colors = np.broadcast_to(np.asarray(rgb).astype(np.uint8), mesh.vertices.shape)
-    return Mesh(mesh.vertices, mesh.faces, colors)
+    return Mesh(mesh.vertices, mesh.faces, colors, mesh.seen)
 
 
 def join(*meshes: Mesh) -> Mesh:

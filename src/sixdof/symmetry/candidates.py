@@ -84,8 +84,10 @@ def regular_angles(surface: Surface, axis: Axis, angle_deg: float) -> Floats:
     moved = axis.turns(tried.ravel()).apply(surface.samples[:400])
     gaps = surface.nearest(moved, exact=False)[0].clip(None, 0.03 * surface.diameter_mm)
     *of_orders, (before, after, at, _) = gaps.mean(axis=1).reshape(-1, 4)
-    stands_out = usual % 90 == 0 or at < 0.7 * min(before, after)
-    angles = [usual, 360 - usual] if stands_out and abs(usual - angle_deg) < 4 else []
+    angles = []
     for n, (halfway, *whole) in zip(orders, of_orders, strict=True):
         angles += list(np.arange(1, n) * (360 / n)) if max(whole) < 0.6 * halfway else []
+    stands_out = usual % 90 == 0 or at < 0.7 * min(before, after)
+    if not angles and stands_out and abs(usual - angle_deg) < 4:
+        angles = [usual, 360 - usual]
     return np.unique(np.round(angles, 9))

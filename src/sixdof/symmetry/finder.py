@@ -116,17 +116,19 @@ class _Search:
     ) -> None:
         self._surface, self._paint, self._tolerance, self._limit = surface, paint, tolerance, limit
         self._size, self._center = surface.diameter_mm, surface.samples.mean(axis=0)
+        self._tight = min(tolerance, TIGHT * self._size)
         self._landmarks = self._center + self._size / 2 * np.r_[np.eye(3), -np.eye(3)]
         self.held: list[Turn] = []
         self.missed: list[Turn] = []
         self._seen: list[Floats] = [np.eye(4)]
         self._swept: list[Axis] = []
         self._round: Axis | None = None
-        """The axis of a continuous symmetry or near miss: moves count up to turns about it."""
+        """The axis of a continuous symmetry: moves count up to turns about it."""
 
     def run(self) -> None:
         if self._is_ball():
             return
+        self._try_principal_axes()
         for rough, gap in zip(*rough_candidates(self._surface, self._limit), strict=True):
             # A move that is off a better one by little more than its misfit is that one, slipped.
             slip = float(np.clip(_SLIP * gap / self._size, _SAME_ROUGHLY, _LARGEST_SLIP))
@@ -140,6 +142,27 @@ class _Search:
                 self._try_all(axis, regular_angles(self._surface, axis, angle))
                 self._close()
             self._seen.append(move.as_matrix())
+
+    def _try_principal_axes(self) -> None:
+        """A round object has endless flips, which are best met once its axis is known."""
+        points = self._surface.samples
+        for direction in np.linalg.eigh(np.cov(points.T))[1].T:
+            move = polished(self._surface, Axis(direction, self._center).turns(100))
+            axis, angle = axis_and_angle(move, self._center)
+            if (
+                30 < angle < 330
+                and self._surface.farthest(axis.turns((50, 160)), points[:500], self._tight)
+                <= self._tight
+            ):
+                self._sweep(axis)
+
+    def _is_slipped(self, turn: Turn) -> bool:
+        """Whether a turn fits only because it is a little way from one that fits far better."""
+        better = [one.pose for one in self.held if 3 * one.deviation_mm < turn.deviation_mm]
+        others, points = Pose.stack([Pose.identity(), *better]), self._surface.samples[:300]
+        gaps = np.linalg.norm(others.apply(points) - turn.pose.apply(points), axis=2).max(axis=1)
+        is_near = np.einsum("nij,ij->n", others.R, turn.pose.R) > 1 + 2 * np.cos(np.radians(20))
+        return bool((is_near & (gaps < _SLIP * turn.deviation_mm)).any())
 
     def _is_full(self) -> bool:
         return len(self.missed) > 2 * _MOST_NEAR_MISSES or (
@@ -209,6 +232,8 @@ class _Search:
             fits = deviation <= self._tolerance
             shows = bool(fits and self._paint and self._paint.resolves(turn.pose))
             turn = Turn(axis, angle, float(deviation), shows)
+            if self._is_slipped(turn):
+                continue
             if fits and not shows:
                 self.held.append(turn)
             elif deviation <= limit and not quiet:
@@ -217,15 +242,16 @@ class _Search:
 
     def _close(self) -> None:
         """Two exact symmetries make a third, which the rough search may have passed over."""
-        tight = min(self._tolerance, TIGHT * self._size)
         done = 0
         while not self._round and done < len(
-            exact := [t for t in self.held if t.deviation_mm <= tight]
+            exact := [t for t in self.held if t.deviation_mm <= self._tight]
         ):
             latest, done = exact[done].pose, done + 1
             for other in (exact[0], exact[-1]):
                 if not self._is_known(product := latest @ other.pose, _SAME_EXACTLY * 2):
                     axis, angle = axis_and_angle(product, self._center)
+                    if self._sweep(axis):
+                        return
                     whole = min(
                         range(2, 241),
                         key=lambda n: (abs((angle * n + 180) % 360 - 180) > n * 0.02, n),
@@ -243,7 +269,7 @@ class _Search:
         )
         center = self._center + fit[0][:3]
         deviation = float(np.ptp(np.linalg.norm(self._surface.probes - center, axis=1)))
-        if deviation > min(self._tolerance, TIGHT * self._size):
+        if deviation > self._tight:
             return False
         axis = Axis(np.array([0.0, 0.0, 1.0]), center)
         tilts = [frame_along(z, axis.direction) for z in spread_directions(_BALL_TILTS)]

@@ -36,7 +36,8 @@ def consistent_set(
     graph = np.empty((_MOST_NEIGHBOURS + 2, _MOST_NEIGHBOURS), np.uint8)
     degrees, squares = np.empty(_MOST_NEIGHBOURS, np.int32), np.empty(total)
     chosen, ones = np.empty((2, 3, _MOST_NEIGHBOURS + 1)), np.ones(_MOST_NEIGHBOURS + 1)
-    anchor, needed, largest = 0, float(min(count, _MOST_ANCHORS)), 0
+    anchor, needed = 0, float(min(count, _MOST_ANCHORS))
+    largest = best_anchor = 0
     while anchor < needed:
         _lengths_from(anchor, source, lengths[0])
         _lengths_from(anchor, target, lengths[1])
@@ -50,7 +51,7 @@ def consistent_set(
         _connect(near, size, tolerance, slack, graph, degrees)
         for _ in range(min(_STARTS, size)):
             clique = _grow_clique(graph, size, degrees)
-            if clique < max(2, 0.6 * largest):
+            if clique < max(2, 0.6 * largest * (weights[anchor] <= 2 * weights[best_anchor])):
                 continue
             kept = 0
             for m in range(-1, size):
@@ -60,13 +61,14 @@ def consistent_set(
                         chosen[0, k, kept], chosen[1, k, kept] = source[k, index], target[k, index]
                     kept += 1
             graduate_into(fit, chosen[0], chosen[1], ones[:kept], kind, noise)
-            if support(fit, source, target, noise, squares)[0] > 0.8 * best_score:
+            if support(fit, source, target, weights, noise, squares)[0] > 0.8 * best_score:
                 polish(fit, source, target, weights, kind, noise)
-                score, inliers = support(fit, source, target, noise, squares)
+                score, share = support(fit, source, target, weights, noise, squares)
                 if score > best_score:
-                    best, fit, best_score, largest = fit, best, score, clique
-                    needed = min(needed, 2 + np.log(_MISS) / np.log1p(-inliers / total))
-                if inliers > 20:  # The other starts would find the same.
+                    best, fit, best_score = fit, best, score
+                    largest, best_anchor = clique, anchor
+                    needed = min(needed, 2 + np.log(_MISS) / np.log1p(-share))
+                if share * total > 20:  # The other starts would find the same.
                     break
         anchor += 1
     return best

@@ -69,18 +69,22 @@ def polish(
 
 @helper
 def support(
-    fit: Floats, source: Floats, target: Floats, noise: float, squares: Floats
-) -> tuple[float, int]:
-    """A count of the inliers in which an exact one is 1 and one at `noise` is 0; and their number.
+    fit: Floats, source: Floats, target: Floats, weights: Floats, noise: float, squares: Floats
+) -> tuple[float, float]:
+    """The inliers' weight, less as they near `noise`; and the chance of drawing one.
 
     Inliers whose targets all lie together count as none: any pose that shrinks enough fits them.
     """
     residuals_into(squares, fit, source, target)
-    score, count, first, reach = 0.0, 0, 0, 0.0
+    score = reach = heavy = total = 0.0
+    count = first = 0
     for i in range(len(squares)):
+        total += weights[i]
         if squares[i] <= noise * noise:
-            first = first if count else i
-            score, count = score + 1 - squares[i] / (noise * noise), count + 1
+            first, count, heavy = first if count else i, count + 1, heavy + weights[i]
+            score += weights[i] * (1 - squares[i] / (noise * noise))
             for k in range(3):
                 reach += (target[k, i] - target[k, first]) ** 2
-    return (score, count) if reach > count * noise * noise else (0.0, 0)
+    if not reach > count * noise * noise:
+        return 0.0, 0.0
+    return score, min(count / len(squares), heavy / total)

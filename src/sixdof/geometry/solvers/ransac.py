@@ -33,12 +33,12 @@ def sample_consensus(
         if not _alike(triple[0], triple[1], kind, noise):
             continue
         fit_into(fit, triple[0], triple[1], ones, kind)
-        if support(fit, source, target, noise, squares)[0] > best_score:
+        if support(fit, source, target, weights, noise, squares)[0] > best_score:
             polish(fit, source, target, weights, kind, noise)
-            score, inliers = support(fit, source, target, noise, squares)
+            score, share = support(fit, source, target, weights, noise, squares)
             if score > best_score:
                 best, fit, best_score = fit, best, score
-                needed = min(needed, 5 + np.log(_MISS) / np.log1p(-((inliers / count) ** 3)))
+                needed = min(needed, 5 + np.log(_MISS) / np.log1p(-(share**3)))
     return best
 
 

@@ -1,7 +1,6 @@
 """The solvers as users call them: checked, batched, and honest about failure."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,17 +21,18 @@ from sixdof.geometry.solvers.least_squares import (
     squared_residuals,
 )
 from sixdof.geometry.solvers.ransac import sample_consensus
+from sixdof.geometry.solvers.soundness import (
+    RegistrationError,
+    Search,
+    check_spread,
+    distinct,
+    explains_nothing,
+    extents,
+    is_chance,
+)
 from sixdof.parallel import run_jobs
 
-_Search = Callable[[Floats, Floats, Floats, int, float], Floats]
-
-# A fit must beat the best on shuffled correspondences by this many inliers, and this factor.
-_CHANCE_MARGIN, _CHANCE_FACTOR = 1.6, 1.25
 _POINTS_FOR_THREADS = 20_000
-
-
-class RegistrationError(SixdofError):
-    """Correspondences that fix no pose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def _kind(scale: bool) -> int:
 
 
 def _solve(
-    search: _Search | None,
+    search: Search | None,
     kind: int,
     source: ArrayLike,
     target: ArrayLike,
@@ -171,19 +171,29 @@ def _broadcast(
 
 
 def _solve_one(
-    search: _Search | None, kind: int, source: Floats, target: Floats, weights: Floats, noise: float
+    search: Search | None, kind: int, source: Floats, target: Floats, weights: Floats, noise: float
 ) -> tuple[Floats, Bools]:
-    random = np.random.default_rng(0)
-    used = random.permutation(np.flatnonzero(weights))
-    if len(used) < (fewest := 4 if kind == ANISOTROPIC else 3):
-        raise RegistrationError(f"{len(used)} correspondences are too few; it takes {fewest}")
+    # In random order, but with the heavier first.
+    used = np.flatnonzero(weights)
+    used = used[np.argsort(np.random.default_rng(0).exponential(size=len(used)) / weights[used])]
     P, Q, w = source[used].T.copy(), target[used].T.copy(), weights[used]
+    fewest = 4 if kind == ANISOTROPIC else 3
     for name, points in (("source", P), ("target", Q)):
+        if len(used) < fewest:
+            raise RegistrationError(f"{len(used)} correspondences are too few; it takes {fewest}")
         if not np.abs(points).max() <= LARGEST_VALUE:
             row = used[~(np.abs(points) <= LARGEST_VALUE).all(axis=0)].min()
             raise RegistrationError(f"{name}[{row}] is NaN or infinite; drop it, or weigh it 0")
-        if _extents(points)[1] <= 1e-6 * _extents(points)[0]:
+        long, wide, _ = extents(points)
+        if wide <= 1e-6 * long:
             raise RegistrationError(f"the {name} points lie on a line, which fixes no rotation")
+    if search and noise > 2 * long:
+        raise RegistrationError(
+            f"the noise, {noise:g}, exceeds the whole target; give it in the target's units"
+        )
+    if search:
+        own = distinct(P, Q, noise)
+        P, Q, w = P[:, own].copy(), Q[:, own].copy(), w[own]
 
     fit = search(P, Q, w, kind, noise) if search else least_squares(P, Q, w, kind)
     squares = squared_residuals(fit, P, Q)
@@ -194,66 +204,14 @@ def _solve_one(
             "mirrored, or the noise is too small"
         )
     fitted = within if search else slice(None)
-    long, wide, _ = _extents(P[:, fitted] * fit[3, :3, None])
-    scatter = np.sqrt(np.average(squares[fitted], weights=w[fitted]))
-    if search and wide <= max(scatter / 2, 1e-6 * long):
+    scatter = float(np.sqrt(np.average(squares[fitted], weights=w[fitted])))
+    if is_chance(search, kind, fit, P, Q, w, noise) if search else explains_nothing(Q, w, scatter):
         raise RegistrationError(
-            "the inliers lie on a line, within the noise, which fixes no rotation"
+            "the best pose fits no better than chance would; the correspondences are all wrong, "
+            "or the noise is set wrongly"
         )
-    if kind == ANISOTROPIC and np.ptp(P[:, fitted], axis=1).min() * fit[3, :3].min() <= 1e-6 * long:
-        raise RegistrationError("the source is flat along one axis, which so has no scale")
-    if search:
-        by_chance = not (within.all() or _beyond_doubt(fit, P, Q, within, noise)) and _support(
-            squares, noise
-        ) < _chance_level(search, P, Q[:, np.roll(np.arange(len(w)), 1)], w, kind, noise)
-    else:
-        by_chance = _explains_nothing(Q, w, scatter)
-    if by_chance:
-        raise RegistrationError(
-            f"the best pose fits {within.sum() if search else 'the'} correspondences no better "
-            "than chance would; they are all wrong, or the noise is set wrongly"
-        )
-    inliers = np.zeros(len(weights), bool)
-    inliers[used[within]] = True
-    return fit, inliers
-
-
-def _extents(points: Floats) -> Floats:
-    """The standard deviations along the principal axes, the largest first."""
-    centered = points - points.mean(axis=1, keepdims=True)
-    return np.sqrt(np.linalg.eigvalsh(centered @ centered.T)[::-1].clip(0) / points.shape[1])
-
-
-def _support(squares: Floats, noise: float) -> float:
-    return float((1 - squares[squares <= noise**2] / noise**2).sum())
-
-
-def _beyond_doubt(fit: Floats, P: Floats, Q: Floats, within: Bools, noise: float) -> bool:
-    """Whether chance would give this many inliers less than once in all the triples there are."""
-    count, found = len(within), int(within.sum())
-    shifts = range(1, min(count, 2 + 8000 // count))
-    twice = np.tile(Q, 2)
-    mismatched = sum(
-        int((squared_residuals(fit, P, twice[:, k : k + count].copy()) <= noise**2).sum())
-        for k in shifts[:8]
-    )
-    expected, extra = 2 * (mismatched + 2) / len(shifts[:8]), found - 3
-    # Chernoff's bound on the tail of a Poisson distribution.
-    tail = extra - expected + extra * math.log(expected / extra) if extra > expected else 0
-    return tail + 3 * math.log(count) < -5
-
-
-def _chance_level(
-    search: _Search, P: Floats, shuffled: Floats, w: Floats, kind: int, noise: float
-) -> float:
-    """The support that a fit needs, given what the same search finds in mismatched points."""
-    Q = np.ascontiguousarray(shuffled)
-    level = _support(squared_residuals(search(P, Q, w, kind, noise), P, Q), noise)
-    return max(level + _CHANCE_MARGIN, level * _CHANCE_FACTOR)
-
-
-def _explains_nothing(Q: Floats, w: Floats, scatter: float) -> bool:
-    """Least squares on N unrelated points explains about 3/N of their variance."""
-    variance = np.average(((Q - np.average(Q, 1, w)[:, None]) ** 2).sum(axis=0), weights=w)
-    count = w.sum() ** 2 / (w @ w)
-    return bool(1 - scatter**2 / variance < min(12 / count, 0.7))
+    # Least squares may be given many outliers, and then its scatter says nothing of the noise.
+    scaled = P[:, fitted] * fit[3, :3, None]
+    check_spread(scaled, min(scatter, 0.1 * long), needs_depth=kind == ANISOTROPIC)
+    everywhere = squared_residuals(fit, source.T.copy(), target.T.copy())
+    return fit, (everywhere <= noise**2) & (weights > 0)
