@@ -73,7 +73,7 @@ def nocs_instances(data, splits):
                 name = dataset.categories[one.class_id - 1]
                 yield (
                     name,
-                    sixdof.Frame(frame.camera, frame.depth_mm, frame.rgb),
+                    frame.frame,
                     one.mask,
                     box,
                     shows,

@@ -19,7 +19,7 @@ import sixdof
 from sixdof.formats.images import read_mask
 from sixdof.geometry.surface import Surface
 
-PAIRS, ANGLES = 100, np.arange(0, 91, 15)
+PAIRS, ANGLES = 240, np.arange(0, 91, 15)
 
 
 def references(data):

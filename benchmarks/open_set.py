@@ -23,7 +23,7 @@ from sixdof.evaluate.nocs_measures import exact_ious
 from sixdof.geometry.solids import moved
 from sixdof.synth.stage import set_stage, shoot
 
-NAMES, VIEWS = ("bottle", "can", "mug"), 2
+NAMES, VIEWS = ("bottle", "can", "mug"), 3
 
 
 def renders(data, seed):

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+import trimesh
 
 import sixdof
 
@@ -16,6 +17,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert len(names["found"]) == 6
     assert len(names["chosen"]) == 2
     assert sixdof.score(names["rows"], "my_parts").ar == 1
+    assert names["fit"].s == pytest.approx(2)
+    assert [one.category for one in names["boxes"]] == names["kinds"]
+    assert names["built"].seen_share > 0.9
 
 
 @pytest.mark.parametrize(
@@ -28,3 +32,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_three_cad_files_become_a_score_in_five_commands(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cad").mkdir()
+    for name in ("bracket", "flange", "gear"):
+        mesh = sixdof.generate_part(name).mesh
+        trimesh.Trimesh(mesh.vertices, mesh.faces).export(f"cad/{name}.stl")
+    (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/own-parts.md").read_text(), re.S)
+    commands = [line.split()[1:] for line in block.splitlines()]
+    assert [cli(*command).status for command in commands] == [0] * 5
+    assert cli(*commands[-1], "--json").json["bop19_average_recall"] > 0.85

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
-from support import editing, shift
+from support import box, editing, shift
 
 import sixdof
 from sixdof import Frame, Pose, ReferenceView, ScenePlan, SixdofError, SixdofWarning, reconstruct
 from sixdof.datasets import parts
 from sixdof.formats.images import read_mask
-from sixdof.geometry.solids import moved, painted
+from sixdof.geometry.solids import join, moved, painted
 from sixdof.geometry.surface import Surface
 
 SMALL = sixdof.Camera.from_intrinsics(300, 300, 159.5, 119.5, 320, 240)
@@ -137,14 +137,16 @@ def test_unseen_surface_is_recorded_and_not_held_against_a_pose(views, tmp_path)
     assert (part.model.mesh.seen == mesh.seen).all()
     assert not mesh.seen[mesh.vertices[:, 2].argmin()]
 
-    # A guess that is far too deep stands in free space from the side.
-    wrong = mesh.with_vertices(
-        mesh.vertices - np.outer(mesh.vertices[:, 2] < 14, (0, 0, 25)) * ~mesh.seen[:, None]
-    )
+    # A guess that is far too large stands in free space.
+    lump = moved(box(70, 50, 30), mesh.center - (0, 0, 30))
+    both = join(mesh, lump)
+    wrong = sixdof.Mesh(both.vertices, both.faces, None, np.append(mesh.seen, [False] * 8))
     marked, unmarked = (
         np.mean(
             [
-                sixdof.verify(sixdof.PreparedScene(v.frame.depth_mm + 600 * ~v.mask, SMALL), part, v.pose)
+                sixdof.verify(
+                    sixdof.PreparedScene(v.frame.depth_mm + 600 * ~v.mask, SMALL), part, v.pose
+                )
                 for v in views[4:8]
             ]
         )
@@ -152,7 +154,7 @@ def test_unseen_surface_is_recorded_and_not_held_against_a_pose(views, tmp_path)
             sixdof.prepare_model, (wrong, sixdof.Model(sixdof.Mesh(wrong.vertices, wrong.faces)))
         )
     )
-    assert marked > 2 * unmarked
+    assert marked > 0.5 > 2 * unmarked
 
 
 def test_the_static_onboarding_layout_leads_to_poses_without_any_cad(cli, root, tmp_path):

@@ -93,8 +93,12 @@ def test_discovery_from_the_command_line(cli, tmp_path):
 @pytest.mark.parametrize(
     ("category", "shown", "turn"),
     [
-        (Category("can", round=True, reversible=True), yaw(0), Pose.from_axis_angle((0.3, 0, 1), 90)),
-        (Category("bowl", round=True), yaw(0), Pose.from_axis_angle((1, 0, 0), 180)),
+        (
+            Category("can", round=True, reversible=True),
+            yaw(0),
+            Pose.from_axis_angle((0.3, 0, 1), 90),
+        ),
+        (Category("bowl", round=True), yaw(0), Pose.from_axis_angle((1, 0, 1), 35)),
         (Category("laptop"), yaw(-80), yaw(-55)),
         (Category("mug"), yaw(-20), yaw(160)),
     ],

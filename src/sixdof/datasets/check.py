@@ -250,8 +250,11 @@ class _SplitCheck:
         (obj_ids, poses), place = image.annotations, f"{scene.find('scene_gt.json')} image {im_id}"
         self._present[scene_id, im_id] = Counter(obj_ids.tolist())
         for gt_id in np.flatnonzero(~poses.is_rigid()).tolist():
-            fault = "mirrored" if np.linalg.det(poses.R[gt_id]) < 0 else "scaled or sheared"
-            faults.error(
+            R = poses.R[gt_id]
+            drift = np.abs(R @ R.T - np.eye(3)).max() / 2
+            fault = "mirrored" if np.linalg.det(R) < 0 else f"scaled or sheared by {drift:.1%}"
+            # Some public data sets are a percent off, which moves no score much.
+            (faults.warning if drift < 0.02 and fault != "mirrored" else faults.error)(
                 "rotations",
                 f"{place} instance {gt_id}: cam_R_m2c is {fault}; give a rotation, row by row",
             )

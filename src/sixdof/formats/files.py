@@ -68,19 +68,23 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Give a name to write a file or folder under. It becomes `path` once it is complete."""
-    final = Path(path).resolve()
-    partial = final.with_name(f".partial-{os.urandom(4).hex()}-{final.name}")
+    final = Path(path)
     with located(path):
-        if Path(path).is_char_device() or Path(path).is_fifo():  # Such as /dev/stdout.
-            yield Path(path)
-            return
-        final.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(final) or final.name in ("", ".."):
+            if final.is_char_device() or final.is_fifo():  # Such as /dev/stdout.
+                yield final
+                return
+            final = final.resolve()
+        partial = final.with_name(f".partial-{os.urandom(4).hex()}-{final.name}")
+        if not final.parent.is_dir():
+            final.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             partial.replace(final)
-        finally:
+        except BaseException:
             shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)
+            raise
 
 
 def check_free_space(folder: Path, size: int) -> None:

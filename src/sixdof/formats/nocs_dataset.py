@@ -18,6 +18,7 @@ from sixdof.formats.images import read_channels, read_rgb
 from sixdof.formats.layout import is_readable_folder, listing
 from sixdof.formats.nocs_results import CLASS_NAMES
 from sixdof.formats.pickles import read_pickled_dicts
+from sixdof.formats.scene import Frame
 from sixdof.geometry.camera import Camera, camera_for, clean_depth
 
 REAL_CAMERA = Camera.from_intrinsics(591.0125, 590.16775, 322.525, 244.11084, 640, 480)
@@ -166,6 +167,10 @@ class NocsFrame:
     @cached_property
     def rgb(self) -> Bytes:
         return self._aligned("color.png", read_rgb(self.path("color.png")))
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(self.camera, self.depth_mm, self.rgb)
 
     @cached_property
     def coordinates(self) -> Floats:

@@ -48,7 +48,9 @@ def _tile(surface: Surface, turns: list[Turn], tolerance_mm: float, holds: bool)
     depth, _, rgb = render_color([mesh], Pose.stack([T_cam_obj]), camera)
 
     points = (move @ T_cam_obj.inverse()).apply(camera.backproject(depth)[depth > 0])
-    redness = (surface.nearest(points, exact=False)[0] / tolerance_mm - 0.15).clip(0, 0.85)[:, None]
+    gaps = surface.nearest(points, exact=False)[0]
+    gaps[gaps > 0.15 * tolerance_mm] = surface.nearest(points[gaps > 0.15 * tolerance_mm])[0]
+    redness = (gaps / tolerance_mm - 0.15).clip(0, 0.85)[:, None]
     picture = np.where(depth[..., None] > 0, rgb, np.uint8(255))
     picture[depth > 0] = rgb[depth > 0] * (1 - redness) + redness * _OFF
     image, color = Image.fromarray(picture), _HOLDS if holds else _MISSES
