@@ -5,6 +5,7 @@ from .category.predictor import ObjectBox as ObjectBox
 from .category.recipe import Recipe as Recipe
 from .category.submission import predict_dataset as predict_dataset
 from .category.training import train_categories as train_categories
+from .client import submit_results as submit_results
 from .datasets.annotate import annotate_dataset as annotate_dataset
 from .datasets.check import check_dataset as check_dataset
 from .datasets.convert import convert_dataset as convert_dataset
@@ -94,6 +95,9 @@ from .onboard.reconstruction import reconstruct as reconstruct
 from .onboard.views import ReferenceView as ReferenceView
 from .render.color import render_color as render_color
 from .render.depth import render_depth as render_depth
+from .report.comparison_picture import draw_results as draw_results
+from .report.document import Report as Report
+from .report.document import make_report as make_report
 from .report.overlay import draw_boxes as draw_boxes
 from .report.overlay import draw_overlay as draw_overlay
 from .report.symmetry_picture import draw_symmetries as draw_symmetries

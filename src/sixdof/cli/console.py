@@ -92,6 +92,14 @@ def print_json(value: Any) -> None:
     typer.echo(msgspec.json.encode(value))
 
 
+def say(as_json: bool, text: str, **values: object) -> None:
+    """A line for people, or `values` as JSON."""
+    if as_json:
+        print_json(values)
+    else:
+        typer.echo(text)
+
+
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, total: bool = False
 ) -> None:

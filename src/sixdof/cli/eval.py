@@ -38,7 +38,7 @@ class BoxType(StrEnum):
 
 
 _BOP = {"dataset", "split", "sensor", "models", "targets", "eval_path"}
-_OPTIONS_OF = {
+OPTIONS_OF = {
     Task.LOCALIZATION: _BOP
     | {"by", "errors", "image_size", "vsd_delta", "classic", "recall_at", "symmetric"},
     Task.DETECTION: _BOP | {"by", "errors", "image_size"},
@@ -131,7 +131,7 @@ def evaluate(
     from sixdof.cli.scoring import Job, run
 
     task, files = ann_type or task, list(results or [])
-    foreign = set().union(*_OPTIONS_OF.values()) - _OPTIONS_OF[task]
+    foreign = set().union(*OPTIONS_OF.values()) - OPTIONS_OF[task]
     refuse_options(context.params, foreign, f"for the task {task}")
     if result_filenames:
         folder = results_path or Path(os.environ.get("BOP_RESULTS_PATH", ""))

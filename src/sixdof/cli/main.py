@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
-from sixdof.cli import category, dataset, open_set
+from sixdof.cli import category, dataset, open_set, serve
 from sixdof.cli.console import complain
 from sixdof.cli.demo import demo
 from sixdof.cli.estimate import estimate, prepare
 from sixdof.cli.eval import evaluate
+from sixdof.cli.report import overlay, report
+from sixdof.cli.submit import submit
 from sixdof.cli.symmetries import symmetries
 from sixdof.cli.synth import synth
 from sixdof.errors import SixdofError, SixdofWarning
@@ -35,6 +37,10 @@ app.command("discover")(open_set.discover)
 app.command("symmetries")(symmetries)
 app.add_typer(dataset.app, name="dataset")
 app.command("synth")(synth)
+app.command("report")(report)
+app.command("overlay")(overlay)
+app.add_typer(serve.app, name="serve")
+app.command("submit")(submit)
 # The official scripts' names, so that a command line of theirs runs as it is.
 for script, task in {
     "eval_bop19_pose": "localization",

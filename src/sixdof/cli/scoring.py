@@ -11,6 +11,7 @@ from sixdof.cli.console import print_json, print_table, progress_bar
 from sixdof.cli.score_tables import Breakdown
 from sixdof.errors import SixdofError
 from sixdof.evaluate.submissions import datasets_for
+from sixdof.evaluate.tasks import BOP_TASKS
 from sixdof.formats.coco import is_coco_file
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import check_outputs
@@ -18,30 +19,6 @@ from sixdof.formats.json_files import write_json
 from sixdof.formats.results_csv import read_results, result_name
 from sixdof.formats.tables import write_table
 from sixdof.parallel import Progress
-
-# Each task's official file, and the keys of the summary over several files.
-_BOP_TASKS = {
-    "localization": (
-        "scores_bop19",
-        {
-            "AR": "bop19_average_recall",
-            "VSD": "bop19_average_recall_vsd",
-            "MSSD": "bop19_average_recall_mssd",
-            "MSPD": "bop19_average_recall_mspd",
-        },
-    ),
-    "detection": (
-        "scores_bop24",
-        {
-            "AP": "bop24_mAP",
-            "MSSD": "bop24_mAP_mssd",
-            "MSPD": "bop24_mAP_mspd",
-            "MSSD mm": "bop24_mAP_mssd_mm",
-        },
-    ),
-    "bbox": ("scores_bop22_coco_bbox", {key: key for key in ("AP", "AP50", "AP75", "AR100")}),
-    "segm": ("scores_bop22_coco_segm", {key: key for key in ("AP", "AP50", "AP75", "AR100")}),
-}
 
 
 @dataclass(frozen=True)
@@ -81,7 +58,7 @@ def run(task: str, job: Job) -> None:
 
 
 def _run_bop(task: str, job: Job) -> None:
-    file_name, headline = _BOP_TASKS[task]
+    file_name, headline = BOP_TASKS[task]
     file_name += "_modal" * (job.modal and task == "bbox") + ".json"
     outputs = (
         [job.eval_path / result_name(file) / file_name for file in job.files]

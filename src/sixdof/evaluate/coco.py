@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from sixdof.arrays import Bools, Floats, Ints
-from sixdof.datasets.coco_truth import read_coco_truth
+from sixdof.datasets.coco_truth import CocoImageTruth, read_coco_truth
 from sixdof.errors import SixdofError, located, warn
 from sixdof.evaluate.matching import match, pair_up, rank_in_groups
 from sixdof.evaluate.overlap import box_ious, mask_ious
@@ -20,7 +20,7 @@ from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath
 from sixdof.parallel import Progress
 
-_IOUS = np.linspace(0.5, 0.95, 10)
+IOUS = np.linspace(0.5, 0.95, 10)
 _MOST_DETECTIONS = 100
 _AREAS = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
 
@@ -56,6 +56,18 @@ class CocoScores:
         )
 
 
+class CocoMatches(NamedTuple):
+    """What a score of boxes or masks rests on."""
+
+    images: list[CocoImageTruth]
+    truth: list[CocoAnnotation]
+    gt_images: Ints
+    detections: list[CocoResult]
+    est_images: Ints
+    taken: Ints
+    """For each of `IOUS`, the instance that each detection takes, or -1."""
+
+
 class CocoScorer:
     """A data set's 2D ground truth. Its boxes bound the whole object, or if `modal` what shows."""
 
@@ -82,6 +94,12 @@ class CocoScorer:
 
     def score(self, results: CocoLike, kind: Literal["bbox", "segm"] = "segm") -> CocoScores:
         """Score the boxes or the masks of a `.json` or `.json.gz` file, or of its entries."""
+        return self.examine(results, kind)[0]
+
+    def examine(
+        self, results: CocoLike, kind: Literal["bbox", "segm"]
+    ) -> tuple[CocoScores, CocoMatches]:
+        """`score`, and the matches behind it."""
         if kind not in ("bbox", "segm"):
             raise SixdofError(f"the kind is {kind!r}, expected bbox or segm")
         source = os.fspath(results) if isinstance(results, str | os.PathLike) else "detections"
@@ -120,7 +138,9 @@ class CocoScorer:
             # COCO's size classes go by the boxes if the first result has one.
             areas = areas if len(rows) and entries[rows[0]].bbox else mask_areas
 
-        per_object = self._per_object(pairs, ious, areas, groups[order], scores[order], ranks)
+        per_object, taken = self._per_object(
+            pairs, ious, areas, groups[order], scores[order], ranks
+        )
         metrics = {
             name: float(np.mean([one[name] for one in per_object.values() if one[name] >= 0] or -1))
             for name in next(iter(per_object.values()))
@@ -133,7 +153,7 @@ class CocoScorer:
             )
         counts = {"given": len(entries), "scored": len(order)}
         names = self.dataset.name, self.dataset.split
-        return CocoScores(
+        figures = CocoScores(
             metrics,
             kind,
             self._modal,
@@ -144,6 +164,9 @@ class CocoScorer:
             list(self._notes),
             warn(*complaints),
         )
+        gt_images, est_images = (g // len(self._obj_ids) for g in (self._groups, groups[order]))
+        matches = CocoMatches(self._images, self._truth, gt_images, detections, est_images, taken)
+        return figures, matches
 
     def _group(self, image: int, shape: CocoAnnotation | CocoResult) -> int:
         """One number for an image and an object; -1 for an object with no ground truth at all."""
@@ -174,17 +197,19 @@ class CocoScorer:
 
     def _per_object(
         self, pairs: Ints, ious: Floats, areas: Floats, groups: Ints, scores: Floats, ranks: Ints
-    ) -> dict[int, dict[str, float]]:
+    ) -> tuple[dict[int, dict[str, float]], Ints]:
+        """Also gives the matches over all sizes."""
         count, ranking = len(self._obj_ids), np.argsort(-scores, kind="stable")
         rankings = [ranking[groups[ranking] % count == k] for k in range(count)]
         gt_areas = np.array([one.area for one in self._truth])
         visible = ~np.array([one.ignore for one in self._truth])
         figures: dict[int, dict[str, float]] = {obj_id: {} for obj_id in self._obj_ids}
+        taken = {}
         for suffix, (least, most) in _AREAS.items():
             counted: Bools = visible & (gt_areas >= least) & (gt_areas <= most)
             costs = np.where(counted[pairs[:, 1]], -ious, 2 - ious)  # Ignored ones come last.
-            taken = match(pairs, -ious, -_IOUS, len(scores), inclusive=True, costs=costs)
-            outcome = outcomes(taken, counted)
+            taken[suffix] = match(pairs, -ious, -IOUS, len(scores), inclusive=True, costs=costs)
+            outcome = outcomes(taken[suffix], counted)
             outcome[(outcome == FALSE) & ((areas < least) | (areas > most))] = IGNORED
             targets = np.bincount(self._groups[counted] % count, minlength=count).tolist()
             for own, ranked, n in zip(figures.values(), rankings, targets, strict=True):
@@ -195,7 +220,7 @@ class CocoScorer:
                     values = {"AP": aps.mean(), "AP50": aps[0], "AP75": aps[5]}
                     values |= {f"AR{k}": hits[ranks[ranked] < k].sum() for k in (1, 10, 100)}
                 own |= {name: float(value) if n else -1.0 for name, value in values.items()}
-        return figures
+        return figures, taken[""]
 
 
 def _boxes(shapes: list[CocoResult] | list[CocoAnnotation]) -> Floats:

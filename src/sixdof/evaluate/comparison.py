@@ -1,6 +1,7 @@
 """Estimates paired with the instances that they may match, and the errors of those pairs."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -107,3 +108,13 @@ class Comparison:
         }
         ids |= {"est_id": self.est_ids[est], "gt_id": truth.gt_ids[gt]}
         return {**ids, "score": self.scores[est], **errors, **matches}
+
+
+class PoseMatches(NamedTuple):
+    """What a score of poses rests on."""
+
+    compared: Comparison
+    taken: dict[str, Ints]
+    """`Comparison.match`'s answer for each error in the headline score."""
+    ranking: Ints | None
+    """The estimates from best to worst, if the score is a precision."""

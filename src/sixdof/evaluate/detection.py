@@ -13,7 +13,7 @@ from sixdof.datasets.protocol import (
     most_estimates_per_image,
     vsd_delta_mm,
 )
-from sixdof.evaluate.comparison import Comparison
+from sixdof.evaluate.comparison import Comparison, PoseMatches
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.matching import rank_in_groups
 from sixdof.evaluate.plausibility import average_time, first_appearances, warn_of_poses
@@ -117,6 +117,10 @@ class DetectionScorer:
         )
 
     def score(self, results: ResultsLike) -> DetectionScores:
+        return self.examine(results)[0]
+
+    def examine(self, results: ResultsLike) -> tuple[DetectionScores, PoseMatches]:
+        """`score`, and the matches behind it."""
         results, truth = as_results(results), self._truth
         compared, rows, counts = self._compare(results)
         time = average_time(
@@ -139,7 +143,7 @@ class DetectionScorer:
                 for i, n in targets.items()
             ]
         ).reshape(len(targets), len(taken), -1)
-        return DetectionScores(
+        scores = DetectionScores(
             sum(targets.values()),
             *aps.mean(axis=(0, 2)).tolist(),
             dataset=self.dataset.name,
@@ -154,6 +158,7 @@ class DetectionScorer:
             notes=list(truth.notes),
             warnings=warn_of_poses(results, counts.scored, self.dataset),
         )  # type: ignore[misc]
+        return scores, PoseMatches(compared, {k: taken[k] for k in ("mssd", "mspd")}, ranking)
 
     def errors(self, results: ResultsLike) -> Table:
         """The table behind `score`: each scored estimate against each instance of its object."""

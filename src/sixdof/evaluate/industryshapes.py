@@ -50,16 +50,26 @@ def score_industryshapes(
     each file's name or folder must say `classic` or `extended`.
     """
     paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-    splits = _test_splits(Path(root))
+    return {
+        name: _row(dataset, own, {"threads": threads, "progress": progress})
+        for name, (dataset, own) in sets_for(paths, Path(root), models).items()
+    }
+
+
+def sets_for(
+    paths: Sequence[Path], root: Path, models: StrPath | None
+) -> dict[str, tuple[Dataset, list[Path]]]:
+    """Each set that has results, with its files."""
+    splits = _test_splits(root)
     by_set: dict[str, list[Path]] = {}
     for path in paths:
         by_set.setdefault(_set_of(path, list(splits)), []).append(path)
-    rows = {}
+    sets = {}
     for name in sorted(by_set):
         split = splits[name]
-        dataset = Dataset(split.parent, split.name, models=models or _models(Path(root), split))
-        rows[name] = _row(dataset, by_set[name], {"threads": threads, "progress": progress})
-    return rows
+        dataset = Dataset(split.parent, split.name, models=models or _models(root, split))
+        sets[name] = dataset, by_set[name]
+    return sets
 
 
 def _row(dataset: Dataset, files: list[Path], options: dict[str, Any]) -> IndustryShapesRow:

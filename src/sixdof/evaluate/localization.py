@@ -7,7 +7,7 @@ import numpy as np
 from sixdof.arrays import Floats, Table
 from sixdof.datasets.protocol import FRACTIONS, symmetric_ids, vsd_delta_mm
 from sixdof.evaluate.classic import ClassicScores, add_recall, score_classic
-from sixdof.evaluate.comparison import Comparison
+from sixdof.evaluate.comparison import Comparison, PoseMatches
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.image_errors import surface_discrepancies
 from sixdof.evaluate.matching import found_by
@@ -51,21 +51,25 @@ class Scorer:
 
     def score(self, results: ResultsLike) -> Scores:
         """Average Recall of a results file, of `Results`, or of rows in memory."""
+        return self.examine(results)[0]
+
+    def examine(self, results: ResultsLike) -> tuple[Scores, PoseMatches]:
+        """`score`, and the matches behind it."""
         results, truth = as_results(results), self._truth
         time_per_image = average_time(results.ids[:, :2], results.times, results.place)
         compared, counts = self._compare(results)
-        count, found = len(truth.groups), {}
+        count, taken = len(truth.groups), {}
         if truth.has_depth:
             by_tau = [compared.match(errors, FRACTIONS) for errors in self._vsd(compared).T]
-            found["vsd"] = np.array([found_by(taken, count) for taken in by_tau])
-        for name, taken in compared.match_max_distances(
-            *compared.max_distances(exact=False)
-        ).items():
-            found[name] = found_by(taken, count)
+            taken["vsd"] = np.concatenate(by_tau)
+        taken |= compared.match_max_distances(*compared.max_distances(exact=False))
+        found = {name: found_by(rows, count) for name, rows in taken.items()}
+        if truth.has_depth:
+            found["vsd"] = found["vsd"].reshape(len(FRACTIONS), -1, count)
 
         shares = {name: hits.reshape(-1, count).mean(axis=0) for name, hits in found.items()}
         no_depth = ["No depth images: VSD cannot be computed, so there is no AR."]
-        return Scores(
+        scores = Scores(
             **vars(_recall(shares, slice(None))),
             dataset=self.dataset.name,
             split=self.dataset.split,
@@ -81,6 +85,7 @@ class Scorer:
             notes=no_depth * (not truth.has_depth) + truth.notes,
             warnings=warn_of_poses(results, counts.scored, self.dataset),
         )
+        return scores, PoseMatches(compared, taken, None)
 
     def classic(
         self,

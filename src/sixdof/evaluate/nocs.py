@@ -59,7 +59,7 @@ class NocsScores:
 
 
 def score_nocs(
-    results: NocsLike,
+    results: NocsLike | NocsResults,
     *,
     class_names: Sequence[str] | None = None,
     symmetric: Iterable[str] | None = None,
@@ -73,7 +73,7 @@ def score_nocs(
     where its handle is hidden. `dense` takes the grid that papers plot; `recall_at` adds limits in
     degrees and millimetres.
     """
-    data = read_nocs_results(results, class_names)
+    data = results if isinstance(results, NocsResults) else read_nocs_results(results, class_names)
     names, grid = list(data.class_names), DENSE_GRID if dense else USUAL_GRID
     round_classes = _round_classes(names, symmetric)
     more = [
@@ -88,12 +88,12 @@ def score_nocs(
     iou_limits = np.array(grid["ious"], np.float64)
 
     gt, pred = (
-        _by_group(data.truth, len(names), False),
-        _by_group(data.predictions, len(names), True),
+        by_group(data.truth, len(names), False),
+        by_group(data.predictions, len(names), True),
     )
     _check_units(data, pred, gt)
     complaints = _check(data, gt, pred)
-    pairs = pair_up(_groups(pred, len(names)), _groups(gt, len(names)))
+    pairs = pair_up(groups_of(pred, len(names)), groups_of(gt, len(names)))
     is_mug = np.array([name.lower() == "mug" for name in ["", *names]])[gt.classes]
     round_ = (np.isin(gt.classes, round_classes) | (is_mug & (gt.values == 0)))[pairs[:, 1]]
     measures = _measure(pred, gt, pairs, round_, threads)
@@ -173,12 +173,12 @@ class _Curves:
         return np.concatenate(run_jobs(work, range(0, len(limits), _LEVELS_PER_JOB), self._threads))
 
 
-def _groups(boxes: Boxes, classes: int) -> Ints:
+def groups_of(boxes: Boxes, classes: int) -> Ints:
     return boxes.images * (classes + 1) + boxes.classes
 
 
-def _by_group(boxes: Boxes, classes: int, by_score: bool) -> Boxes:
-    order, _ = rank_in_groups(_groups(boxes, classes), boxes.values * by_score)
+def by_group(boxes: Boxes, classes: int, by_score: bool) -> Boxes:
+    order, _ = rank_in_groups(groups_of(boxes, classes), boxes.values * by_score)
     return boxes.select(order)
 
 

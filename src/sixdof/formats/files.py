@@ -29,14 +29,13 @@ def read_bytes(path: StrPath) -> bytes:
     """The file's content; unpacked if its name ends in `.gz`."""
     data = checked_path(path).read_bytes()
     if Path(path).suffix.lower() == ".gz":
-        data = _gunzip(data)
+        data = gunzip(data, min(LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES))
     if not data:
         raise SixdofError("the file is empty")
     return data
 
 
-def _gunzip(data: bytes) -> bytes:
-    limit = min(LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES)
+def gunzip(data: bytes, limit: int) -> bytes:
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (EOFError, zlib.error) as error:

@@ -35,7 +35,7 @@ def draw_overlay(
     depth, owners = render_scene(
         meshes, Pose.stack([as_pose(poses)]), for_opencv_pixels(frame.camera)
     )
-    picture = _backdrop(frame).astype(np.float64)
+    picture = backdrop(frame).astype(np.float64)
     kinds = list(dict.fromkeys(meshes))
     palette = _COLORS[[kinds.index(mesh) % len(_COLORS) for mesh in meshes] + [0]]
     shown = owners >= 0
@@ -58,7 +58,7 @@ def draw_overlay(
 
 def draw_boxes(frame: Frame, boxes: Sequence[Box], labels: Sequence[str] = ()) -> Bytes:
     """The frame's picture (or its depth) with each box; x, y and z are red, green and blue."""
-    image = Image.fromarray(_backdrop(frame))
+    image = Image.fromarray(backdrop(frame))
     pen, width = ImageDraw.Draw(image), max(frame.camera.width // 320, 1)
     for index, box in enumerate(boxes):
         points = np.r_[box.corners, [box.pose.t], box.pose.apply(np.diag(box.size_mm) / 2)]
@@ -82,7 +82,7 @@ def _label(pen: ImageDraw.ImageDraw, frame: Frame, text: str, middle: float, top
     pen.text(place, text, "white", font, anchor="mb", stroke_width=2, stroke_fill="black")
 
 
-def _backdrop(frame: Frame) -> Bytes:
+def backdrop(frame: Frame) -> Bytes:
     if frame.rgb is None:
         return _depth_picture(frame.depth_mm)
     if frame.rgb.shape != (*frame.depth_mm.shape, 3):

@@ -1,0 +1,1 @@
+"""Why a method scores what it does: breakdowns, causes of failure and intervals."""

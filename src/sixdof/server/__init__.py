@@ -1,0 +1,1 @@
+"""The evaluation server. All but `settings` needs the extra `server`."""
