@@ -152,12 +152,17 @@ def _confusions(trial: Trial, partners: Ints, missed: Ints) -> Ints:
     is_missed = np.isin(np.arange(len(partners)), missed)
     for pairs in _pairs_in_images(trial, free, np.arange(len(partners))):
         est, gt = free[pairs[:, 0]], pairs[:, 1]
-        on = trial.gaps(est, gt) < 1
+        on = is_missed[gt] | (est < len(trial.ranking))
+        on[on] = trial.gaps(est[on], gt[on]) < 1
         for one, row in zip(est[on].tolist(), gt[on].tolist(), strict=True):
-            if is_missed[row] and confused[row] < 0:
+            if (
+                is_missed[row]
+                and confused[row] < 0
+                and estimates.objects[one] != truth.objects[row]
+            ):
                 confused[row] = one
             # Where a method chooses how many to give, a surplus one stands for no target.
-            if not trial.by_precision:
+            if not trial.by_precision and one < len(trial.ranking):
                 astray[one] = None
     for one in astray:
         rows = waiting.get((estimates.images[one], estimates.objects[one]), [])

@@ -115,11 +115,13 @@ class PoseTrial(Trial):
 
 def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> PoseTrial:
     compared, truth = matches.compared, matches.compared.truth
-    # The score drops estimates of objects that their image lacks, but they explain misses.
+    # The score drops surplus estimates and those of absent objects, but they explain misses.
     index_of = {(scene_id, im_id): k for k, (scene_id, im_id) in enumerate(annotated.ids.tolist())}
     ids = results.ids
     images = np.array([index_of.get((s, i), -1) for s, i in ids[:, :2].tolist()], np.int64)
-    dropped = (images >= 0) & (truth.groups_of(ids) < 0) & np.isin(ids[:, 2], list(truth.models))
+    outscored = matches.ranking is None and ~np.isin(np.arange(len(ids)), compared.positions)
+    known = (images >= 0) & np.isin(ids[:, 2], list(truth.models))
+    dropped = known & (outscored | (truth.groups_of(ids) < 0))
     by_score = np.argsort(-compared.scores, kind="stable")
     return PoseTrial(
         images=annotated.ids,

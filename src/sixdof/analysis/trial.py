@@ -114,10 +114,10 @@ class Trial(ABC):
         return hits.reshape(-1, len(sweep.thresholds)).mean(axis=0) / self.counted.sum()
 
     @cached_property
-    def _sums_by_image(self) -> tuple[Floats, Floats]:
+    def _sums_by_image(self) -> Floats:
         images, count = self.truth.images, len(self.images)
         found = self.shares * self.counted
-        return np.bincount(images, self.counted, count), np.bincount(images, found, count)
+        return np.array([np.bincount(images, values, count) for values in (self.counted, found)])
 
     @cached_property
     def _outcome(self) -> NDArray[np.int8]:

@@ -97,7 +97,7 @@ class Chapter:
                     "obj_id": one.obj_id,
                     "targets": len(one.rows),
                     "gain": one.gain,
-                    "text": f"{wording.headline(diagnosis, one)}; {wording.evidence(diagnosis, one)}",
+                    "text": wording.sentence(diagnosis, one),
                 }
                 for one in diagnosis.findings
             ],
@@ -142,8 +142,11 @@ class Chapter:
     def _objects(self) -> Table:
         first = self.study.methods[0].trial
         rows: list[list[Value]] = [
-            [first.name_of(i), int((first.counted & (first.truth.objects == i)).sum())]
-            + [method.trial.score_of(i) for method in self.study.methods]
+            [
+                first.name_of(i),
+                int((first.counted & (first.truth.objects == i)).sum()),
+                *(method.trial.score_of(i) for method in self.study.methods),
+            ]
             for i in first.obj_ids
         ]
         kind = "Class" if self.study.task == "nocs" else "Object"
@@ -154,8 +157,14 @@ class Chapter:
         scenes = first.images[:, 0]
         ids, counts = np.unique(scenes[first.truth.images[first.counted]], return_counts=True)
         rows: list[list[Value]] = [
-            [f"Scene {i}", count]
-            + [method.trial.score((scenes == i).astype(np.int64)) for method in self.study.methods]
+            [
+                f"Scene {i}",
+                count,
+                *(
+                    method.trial.score((scenes == i).astype(np.int64))
+                    for method in self.study.methods
+                ),
+            ]
             for i, count in zip(ids.tolist(), counts.tolist(), strict=True)
         ]
         return self._breakdown(self.study.measure, "Scene", rows if len(rows) > 1 else [])

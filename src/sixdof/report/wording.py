@@ -35,6 +35,10 @@ def evidence(diagnosis: Diagnosis, finding: Finding) -> str:
     return f"{count}, {'typically ' * (len(finding.rows) > 1)}{detail}" if detail else count
 
 
+def sentence(diagnosis: Diagnosis, finding: Finding) -> str:
+    return f"{headline(diagnosis, finding)}; {evidence(diagnosis, finding)}"
+
+
 def details(diagnosis: Diagnosis, cause: Cause, rows: Ints) -> str:
     """What is typical of these failures, which share an object and a cause."""
     trial, off, partners = diagnosis.trial, diagnosis.offsets, diagnosis.partners[rows]

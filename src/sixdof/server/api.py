@@ -1,6 +1,6 @@
 """The JSON API. It takes tokens and never cookies, so another site cannot call it as a user."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Depends, Form, Query, Response, UploadFile
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -37,9 +37,11 @@ class Description(BaseModel):
     description: str = ""
 
 
-_REFUSED = {"4XX": {"model": Problem, "description": "Refused, for the reason in `detail`."}}
-router = APIRouter(prefix="/api", responses=dict(_REFUSED))
-uploads = APIRouter(prefix="/api", responses=dict(_REFUSED))
+_REFUSED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "Refused, for the reason in `detail`."}
+}
+router = APIRouter(prefix="/api", responses=_REFUSED)
+uploads = APIRouter(prefix="/api", responses=_REFUSED)
 _bearer = HTTPBearer(auto_error=False, description="A token from your account's page.")
 
 

@@ -44,7 +44,7 @@ def register(
     models: StrPath | None = None,
     targets: StrPath | None = None,
 ) -> Benchmark:
-    """Read the ground truth once through, so that a fault stops the organiser and no participant."""
+    """Reads all the ground truth, so that a fault stops the organiser and no participant."""
     if task not in BOP_TASKS:
         raise SixdofError(f"the task is {task!r}, expected one of {', '.join(BOP_TASKS)}")
     dataset = Dataset(root, split, sensor=sensor, models=models)

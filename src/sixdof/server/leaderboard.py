@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Double, Subquery, case, cast, func, null, select
+from sqlalchemy import SQLColumnExpression, Double, Subquery, case, cast, func, null, select
 
 from sixdof.evaluate.tasks import BOP_TASKS
 from sixdof.server import benchmarks
@@ -17,12 +17,18 @@ PAGE_ROWS = 50
 
 
 class Selection(BaseModel):
-    dataset: str | None = Field(None, description="Without one: the mean over the data sets.")
+    dataset: str | None = Field(
+        default=None, description="Without one: the mean over the data sets."
+    )
     modality: Modality | None = None
     objects: Literal["seen", "unseen"] | None = None
-    sort: str | None = Field(None, description="A key of `columns`, or method, user, time or date.")
-    order: Literal["asc", "desc"] | None = Field(None, description="By default the best first.")
-    page: int = Field(1, ge=1, le=10**6)
+    sort: str | None = Field(
+        default=None, description="A key of `columns`, or method, user, time or date."
+    )
+    order: Literal["asc", "desc"] | None = Field(
+        default=None, description="By default the best first."
+    )
+    page: int = Field(default=1, ge=1, le=10**6)
 
 
 class Row(BaseModel):
@@ -55,7 +61,7 @@ def leaderboard(db: Database, task: str, wanted: Selection, *, whole: bool = Fal
     found = benchmarks.matching(db, task, wanted.dataset)
     labels, entries = _of_benchmark(found[0]) if wanted.dataset else _overall(found)
     scores = dict(zip(labels, list(entries.c)[-len(labels) :], strict=True))
-    rising: dict[str, ColumnElement[Any]] = {
+    rising: dict[str, SQLColumnExpression[Any]] = {
         "method": func.lower(Method.name),
         "user": User.folded_name,
         "time": entries.c.seconds,
@@ -125,7 +131,7 @@ def _of_benchmark(benchmark: Benchmark) -> tuple[dict[str, str], Subquery]:
 def _overall(found: list[Benchmark]) -> tuple[dict[str, str], Subquery]:
     """Likewise for each method that has entered every data set, with its best on each."""
     best = [func.max(case((Submission.benchmark_id == one.id, Submission.score))) for one in found]
-    mean = sum(best[1:], best[0]) / len(best)  # type: ignore[arg-type]
+    mean = sum(best[1:], best[0]) / len(best)
     query = (
         select(
             null().label("id"),

@@ -43,12 +43,9 @@ def board_table(board: Leaderboard, wanted: Selection) -> tuple[Table, tuple[int
     rows: list[list[Value | Cell]] = []
     for row in board.rows:
         page = f"/submissions/{row.submission_id}" if board.dataset else f"/methods/{row.method_id}"
-        rows.append(
-            [row.rank, cell(row.method, page), *row.scores.values()]
-            + [seconds(row.time_per_image)] * timed
-            + [MODALITIES[row.modality], "Unseen" if row.unseen else "Seen", row.user]
-            + [f"{row.date:%Y-%m-%d}"]
-        )
+        figures = *row.scores.values(), *[seconds(row.time_per_image)] * timed
+        traits = MODALITIES[row.modality], "Unseen" if row.unseen else "Seen", row.user
+        rows.append([row.rank, cell(row.method, page), *figures, *traits, f"{row.date:%Y-%m-%d}"])
     noun = "submission" if board.dataset else "method"
     title = f"{board.total:,} {noun}{'s' * (board.total != 1)}"
     table = Table(title, [heading(*one) for one in keys.items()], rows, bars=[2])

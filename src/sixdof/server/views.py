@@ -41,7 +41,8 @@ class SubmissionView(BaseModel):
     error: str | None
     filename: str | None = Field(description="Only its owner sees it.")
     details: dict[str, Any] | None = Field(
-        None, description="Breakdowns, where the ground truth is public. Not given in lists."
+        default=None,
+        description="Breakdowns, where the ground truth is public. Not given in lists.",
     )
 
 

@@ -20,7 +20,7 @@ from sixdof.server.schema import Benchmark, State, Submission, Upload
 
 FAILURE = (
     "This file could not be scored. Check that t is in millimetres, and that masks have the size "
-    "of their images. The exact reason could tell of the ground truth, so only the organiser sees it."
+    "of their images. Only the organiser sees the reason, which could tell of the ground truth."
 )
 
 _MOST_TRIES = 5  # A file that keeps killing the process must not keep the others waiting.
