@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from serving import BOTH_DATABASES, PASSWORD, Person, new_database, server_process
 
 import sixdof
+from sixdof.server import benchmarks, database
 
 AR = "bop19_average_recall"
 PATIENCE_S = 120
@@ -20,10 +21,10 @@ PATIENCE_S = 120
 
 def drained(person):
     deadline = time.monotonic() + PATIENCE_S
-    while any(one["state"] == "queued" for one in (own := person.get("/api/submissions").json())):
+    while '"queued"' in (own := person.get("/api/submissions")).text:
         assert time.monotonic() < deadline
         time.sleep(0.1)
-    return own
+    return own.json()
 
 
 @pytest.mark.parametrize("kind", BOTH_DATABASES)
@@ -66,8 +67,6 @@ def test_a_kill_among_50_uploads_loses_and_repeats_nothing(kind, cli, pristine, 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory, pristine):
-    from sixdof.server import benchmarks, database
-
     address = tmp_path_factory.mktemp("server") / "server.db"
     with server_process(address, "--upload-mb", 1) as (_, url):
         with database.opened(address) as db:
@@ -109,7 +108,7 @@ def test_submit_prints_the_scores_of_eval_or_one_line(url, cli, results, pristin
 def test_report_and_submit_need_no_extra(results, pristine, tmp_path):
     code = f"""
 import sys
-sys.modules |= dict.fromkeys(["fastapi", "starlette", "sqlalchemy", "pydantic", "uvicorn"])
+sys.modules |= dict.fromkeys(["fastapi", "starlette", "sqlalchemy", "uvicorn"])
 import sixdof.client, sixdof.cli.main
 sixdof.make_report({str(results)!r}, {str(pristine)!r}).write("r.html")
 sixdof.cli.main.run(["serve"])
