@@ -27,11 +27,12 @@ from sixdof.server.schema import Benchmark, Method, Submission, User
 from sixdof.server.settings import MODALITIES, Settings
 
 SIXDOF = [sys.executable, "-m", "sixdof"]
+BOARD = "/leaderboards/localization?dataset=lmo"
 PAGES = {
-    "One data set": "/leaderboards/localization?dataset=lmo",
-    "The same as JSON": "/api/leaderboards/localization?dataset=lmo",
-    "Page 100 by MSPD": "/leaderboards/localization?dataset=lmo&page=100&sort=bop19_average_recall_mspd",
-    "Filtered, by name": "/leaderboards/localization?dataset=lmo&modality=rgb&objects=unseen&sort=method",
+    "One data set": BOARD,
+    "The same as JSON": f"/api{BOARD}",
+    "Page 100 by MSPD": f"{BOARD}&page=100&sort=bop19_average_recall_mspd",
+    "Filtered, by name": f"{BOARD}&modality=rgb&objects=unseen&sort=method",
     "Overall": "/leaderboards/localization",
 }
 

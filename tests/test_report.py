@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import re
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
@@ -247,7 +248,8 @@ def test_exports_keep_text_as_text():
         r"| \<script\>=1+1 \& 50%\_\|\\input{x} | 0.1235 |",
     ]
     assert table.as_latex().splitlines()[4:7] == [
-        r"\textless{}script\textgreater{}=1+1 \& 50\%\_\textbar{}\textbackslash{}input\{x\} & 0.1235 \\",
+        r"\textless{}script\textgreater{}=1+1 \& 50\%\_\textbar{}"
+        r"\textbackslash{}input\{x\} & 0.1235 \\",
         r"=SUM(A1) & - \\",
         r"{[}a{]};@b & -1.0000 \\",
     ]
@@ -288,6 +290,27 @@ def test_category_results_get_a_report(cli, tmp_path):
     far.write_text(json.dumps(json.loads(far.read_text())[::-1]))
     refused = cli("report", flipped, far, "--task", "nocs", "--out", tmp_path / "r.html")
     assert "the same images" in refused.error
+
+
+def test_category_results_are_drawn_on_their_frames(data):
+    results = data / "nocs/results_spd"
+    report = sixdof.make_report(results, data / "nocs/dataset", "nocs", split="val")
+    (method,) = report.chapters[0].study.methods
+    found = [frame.stem.name for frame in method.trial.frames if frame]
+    assert (found, report.chapters[0].study.intervals.units) == (["0000", "0002"], 5)
+    assert report.as_html() != sixdof.make_report(results, task="nocs").as_html()
+    with pytest.warns(sixdof.SixdofWarning, match="no file is named for a frame of real_test"):
+        sixdof.make_report(results, data / "nocs/dataset", "nocs")
+
+
+def test_several_data_sets_get_an_overall_mean(pristine, truth, rough, tmp_path):
+    for name in ("one", "two"):
+        shutil.copytree(pristine, tmp_path / "sets" / name)
+    given = {"a_one": truth, "a_two": truth[:8], "b_two": rough}
+    files = [saved(tmp_path / f"{name}-test.csv", rows) for name, rows in given.items()]
+    report = sixdof.make_report(files, tmp_path / "sets")
+    assert report.tables["overall"].rows == [["a", 0.75, 1.0, 0.5]]
+    assert "Mean over data sets" in Page(report.as_html(cases=0)).text
 
 
 def test_each_set_of_industryshapes_is_a_chapter(models, scenes, truth, rough, tmp_path):

@@ -14,6 +14,7 @@ from alembic.runtime.migration import MigrationContext
 from fastapi.testclient import TestClient
 from serving import BOTH_DATABASES, PASSWORD, Person, new_database
 from sqlalchemy import inspect, select, update
+from support import editing
 
 import sixdof
 from sixdof.server import account_pages, api, benchmarks, database, pages, schema
@@ -249,6 +250,8 @@ def test_bad_files_are_refused_at_once_and_cost_no_submission(
         ),
         ("localization", b"", ": the file is empty"),
         ("localization", b"\xff\xfe\0", ": this is not UTF-8"),
+        ("localization", b"," * 10**5, ": a line has over 50,000 characters"),
+        ("localization", b"\n" * 10**5, ": more than the limit of 20 estimates"),
         ("localization", b"[]", ": this looks like JSON"),
         ("localization", file_of([]), ": there are no estimates"),
         ("localization", file_of(truth * 2), ": more than the limit of 20 estimates"),
@@ -452,6 +455,29 @@ def test_failures_can_be_scored_again_and_do_not_block_the_queue(
         "queued": 1
     }
     assert states() == [None, "scored", "scored"]
+
+
+@both
+def test_a_running_server_follows_the_organisers_changes(site, ada, dataset, results, cli, address):
+    def serve(*words):
+        return cli("serve", *words, "--database", address)
+
+    serve("add", dataset, "--replace", "--public-truth")
+    before = site.scored(ada, results.read_bytes())
+    assert list(before["details"]["per_scene"]) == ["1", "7"]
+    with editing(dataset / "test_targets_bop19.json") as targets:
+        del targets[3:]
+    serve("add", dataset, "--replace")
+    path = f"/api/submissions/{before['id']}"
+    assert ada.get(path).json() == before | {"details": None}
+    assert serve("rescore").out == "Queued 1 submission\n"
+    site.work()
+    assert ada.get(path).json()["scores"][AR] == sixdof.score(results, dataset).ar
+    assert ada.get(path).json()["scores"] != before["scores"]
+    assert "has submissions" in serve("remove", "widgets").error
+    serve("delete", before["id"])
+    assert serve("remove", "widgets").status == 0
+    assert "No benchmark yet" in ada.get("/").text
 
 
 def test_the_openapi_description_has_every_route_of_the_api(site):

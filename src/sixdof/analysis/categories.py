@@ -10,10 +10,11 @@ from sixdof.analysis.trial import Offsets, Placed, Sweep, Trial, along_and_acros
 from sixdof.arrays import Floats, Ints
 from sixdof.evaluate.matching import match, pair_up
 from sixdof.evaluate.nocs import NocsScores, by_group, groups_of
+from sixdof.formats.nocs_dataset import NocsDataset, NocsFrame
 from sixdof.formats.nocs_results import Boxes, NocsResults
 
 HEADLINE_DEG, HEADLINE_CM = 5.0, 5.0
-_SCENE_AND_IMAGE = re.compile(r"(\d{1,9})_(\d{1,9})\.\w+$")
+_NAME = re.compile(r"(?:scene_)?(\d{1,9})_(\d{1,9})(?=\.\w+$)")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,6 +25,7 @@ class CategoryTrial(Trial):
     pairs: Ints
     angles_deg: Floats
     """Of each of the `pairs`."""
+    frames: list[NocsFrame | None]
 
     def name_of(self, obj_id: int) -> str:
         return self.class_names[obj_id - 1]
@@ -47,7 +49,9 @@ class CategoryTrial(Trial):
         return 1000 * np.linalg.norm(scales * self.true_boxes.scales[gt], axis=1)
 
 
-def category_trial(data: NocsResults, scores: NocsScores) -> CategoryTrial:
+def category_trial(
+    data: NocsResults, scores: NocsScores, dataset: NocsDataset | None
+) -> CategoryTrial:
     classes, measures = len(data.class_names), scores.pairs
     gt, pred = by_group(data.truth, classes, False), by_group(data.predictions, classes, True)
     pairs, count = pair_up(groups_of(pred, classes), groups_of(gt, classes)), len(pred.values)
@@ -68,8 +72,8 @@ def category_trial(data: NocsResults, scores: NocsScores) -> CategoryTrial:
         headline=[match(pairs, np.stack([angles, cm], axis=1), limits, count, inclusive=True)],
         sweeps=[
             sweep("3D IoU", "Least overlap", measures["iou_exact"], np.linspace(0, 1, 21), -1),
-            sweep("Rotation", "Degrees", angles, np.linspace(0, 60, 31)),
-            sweep("Translation", "Centimetres", cm, np.linspace(0, 10, 21)),
+            sweep("rotation", "Degrees", angles, np.linspace(0, 60, 31)),
+            sweep("translation", "Centimetres", cm, np.linspace(0, 10, 21)),
         ],
         by_precision=True,
         true_boxes=gt,
@@ -77,12 +81,19 @@ def category_trial(data: NocsResults, scores: NocsScores) -> CategoryTrial:
         class_names=data.class_names,
         pairs=pairs,
         angles_deg=angles,
+        frames=_frames(data.places, dataset),
     )
+
+
+def _frames(places: list[str], dataset: NocsDataset | None) -> list[NocsFrame | None]:
+    """The frame scene_3/0042 is that of results_test_scene_3_0042.pkl."""
+    known = {f"{frame.stem.parent.name}_{frame.stem.name}": frame for frame in dataset or ()}
+    return [known.get(name[0]) if (name := _NAME.search(place)) else None for place in places]
 
 
 def _image_ids(places: list[str]) -> Ints:
     """From names like results_test_scene_3_0042.pkl. Without them, the images are one scene."""
-    named = [match.groups() for place in places if (match := _SCENE_AND_IMAGE.search(place))]
+    named = [match.groups() for place in places if (match := _NAME.search(place))]
     if len(named) == len(places):
         return np.array(named).astype(np.int64)
     return np.c_[np.zeros(len(places), np.int64), np.arange(len(places))]

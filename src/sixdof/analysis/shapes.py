@@ -82,7 +82,7 @@ def shape_trial(matches: CocoMatches, visible: Floats, *, masks: bool) -> ShapeT
         estimates=Placed(matches.est_images, objects),
         ranking=np.argsort([-one.score for one in detections], kind="stable"),
         headline=[matches.taken],
-        sweeps=[Sweep("Mask IoU" if masks else "Box IoU", "Least overlap", IOUS, matches.taken)],
+        sweeps=[Sweep("mask IoU" if masks else "box IoU", "Least overlap", IOUS, matches.taken)],
         by_precision=True,
         recalls=RECALLS_101,
         matches=matches,

@@ -13,7 +13,8 @@ from sixdof.analysis.causes import Diagnosis, diagnose
 from sixdof.analysis.poses import Annotated, pose_trial
 from sixdof.analysis.shapes import shape_trial, visible_fractions
 from sixdof.analysis.trial import Trial
-from sixdof.errors import SixdofError
+from sixdof.errors import SixdofError, warn
+from sixdof.evaluate.classic import add_recall
 from sixdof.evaluate.coco import CocoScorer
 from sixdof.evaluate.detection import DetectionScorer
 from sixdof.evaluate.industryshapes import ADD_NOTE, sets_for
@@ -24,12 +25,14 @@ from sixdof.evaluate.tasks import BOP_TASKS
 from sixdof.formats.coco import is_coco_file, read_coco_results
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
+from sixdof.formats.nocs_dataset import NocsDataset
 from sixdof.formats.nocs_results import read_nocs_results
 from sixdof.formats.results_csv import read_results
 from sixdof.parallel import Progress
 
 TASKS = (*BOP_TASKS, "nocs", "industryshapes")
 
+_SHAPE_FIELDS: dict[Literal["bbox", "segm"], str] = {"bbox": "bbox", "segm": "has_mask"}
 _NOCS_FIGURES = {
     f"{degrees:g}° {cm:g} cm": f"{degrees:g}deg{cm:g}cm"
     for degrees, cm in ((HEADLINE_DEG, HEADLINE_CM), (5, 2), (10, 2), (10, 5))
@@ -94,12 +97,14 @@ def studies(
     """One for each data set among the files; for IndustryShapes, for each set and kind of file."""
     if task not in TASKS:
         raise SixdofError(f"the task is {task!r}, expected one of {', '.join(TASKS)}")
+    if task not in BOP_TASKS and len(folders) > 1:
+        raise SixdofError(f"give one --dataset for the task {task}")
     if task == "nocs":
-        yield _study(task, "", None, _categories(names, options), options, [_NOCS_NOTE])
+        yield _study(task, "", None, _categories(names, folders, options), options, [_NOCS_NOTE])
     elif not folders:
         raise SixdofError("no data set given; pass --dataset DIR")
     elif task == "industryshapes":
-        yield from _industryshapes(names, folders, options)
+        yield from _industryshapes(names, folders[0], options)
     else:
         shared = {"sensor": options.sensor, "models": options.models}
         datasets = datasets_for(list(names), folders, options.split, **shared)
@@ -112,21 +117,17 @@ def studies(
             yield _study(task, f"{dataset.name}/{dataset.split}", dataset, methods, options, [])
 
 
-def _industryshapes(
-    names: dict[Path, str], folders: Sequence[Path], options: Options
-) -> Iterator[Study]:
-    if len(folders) > 1:
-        raise SixdofError("give one --dataset: the folder that holds IndustryShapes' sets")
-    for name, (dataset, files) in sets_for(list(names), folders[0], options.models).items():
+def _industryshapes(names: dict[Path, str], root: Path, options: Options) -> Iterator[Study]:
+    for name, (dataset, files) in sets_for(list(names), root, options.models).items():
         label = f"IndustryShapes {name}"
         if own := {file: names[file] for file in files if not is_coco_file(file)}:
             methods = _poses(own, dataset, "localization", options, with_add=True)
             yield _study("localization", label, dataset, methods, options, [ADD_NOTE])
         entries = {file: read_coco_results(file) for file in files if is_coco_file(file)}
-        for kind, field in (("bbox", "bbox"), ("segm", "has_mask")):
+        for kind, field in _SHAPE_FIELDS.items():
             given = [f for f, rows in entries.items() if any(getattr(row, field) for row in rows)]
             if given:
-                methods = _shapes({f: names[f] for f in given}, dataset, kind, options)  # type: ignore[arg-type]
+                methods = _shapes({f: names[f] for f in given}, dataset, kind, options)
                 yield _study(kind, label, dataset, methods, options, [])
 
 
@@ -160,8 +161,8 @@ def _method(name: str, task: str, scores: Any, trial: Trial, **more: float) -> M
 def _poses(
     names: dict[Path, str], dataset: Dataset, task: str, o: Options, *, with_add: bool = False
 ) -> Iterator[Method]:
-    for file in filter(is_coco_file, names):
-        raise SixdofError(f"{file}: poses come as CSV; for 2D results, pass --task bbox or segm")
+    if flat := next(filter(is_coco_file, names), None):
+        raise SixdofError(f"{flat}: poses come as CSV; for 2D results, pass --task bbox or segm")
     shared: dict[str, Any] = {"targets": o.targets, "image_size": o.image_size}
     shared |= {"threads": o.threads, "progress": o.progress}
     scorer = (
@@ -174,8 +175,7 @@ def _poses(
         results = read_results(file)
         scores, matches = scorer.examine(results)
         annotated = annotated or Annotated(dataset, matches.compared.truth)
-        wanted = with_add and isinstance(scorer, Scorer)
-        more = {"ADD 0.1d": scorer.add_recall(results)} if wanted else {}  # type: ignore[union-attr]
+        more = {"ADD 0.1d": add_recall(matches.compared)} if with_add else {}
         yield _method(name, task, scores, pose_trial(annotated, results, matches), **more)
 
 
@@ -193,12 +193,14 @@ def _shapes(
         yield _method(name, kind, scores, shape_trial(matches, visible, masks=kind == "segm"))
 
 
-def _categories(names: dict[Path, str], o: Options) -> Iterator[Method]:
-    first = None
+def _categories(names: dict[Path, str], folders: Sequence[Path], o: Options) -> Iterator[Method]:
+    first, dataset = None, NocsDataset(folders[0], o.split) if folders else None
     for file, name in names.items():
         data = read_nocs_results(file, o.class_names)
         scores = score_nocs(data, symmetric=o.symmetric, threads=o.threads)
-        trial = category_trial(data, scores)
+        trial = category_trial(data, scores, dataset)
+        if dataset and not any(trial.frames):
+            warn(f"{file}: no file is named for a frame of {dataset.split}, so none is shown")
         first = first or trial
         same = len(trial.images) == len(first.images) and np.array_equal(trial.truth, first.truth)
         if not (same and np.allclose(trial.true_boxes.RTs, first.true_boxes.RTs, atol=1e-3)):

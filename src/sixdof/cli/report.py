@@ -30,7 +30,7 @@ def report(
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     dataset: Annotated[
         list[Path] | None,
-        typer.Option(envvar="BOP_PATH", help="A data set, or a folder of them. May be repeated."),
+        typer.Option(help="A data set, or a folder of them. May be repeated. NOCS needs none."),
     ] = None,
     task: Annotated[Task, typer.Option(case_sensitive=False)] = Task.LOCALIZATION,
     name: Annotated[
@@ -57,7 +57,7 @@ def report(
     from sixdof.report.document import make_report
 
     foreign = set().union(*OPTIONS_OF.values()) - OPTIONS_OF[task] - {"dataset"}
-    foreign |= set() if task is Task.NOCS else {"symmetric"}
+    foreign = foreign - {"split"} if task is Task.NOCS else foreign | {"symmetric"}
     refuse_options(context.params, sorted(foreign & set(context.params)), f"for the task {task}")
     if name and not len(set(name)) == len(name) == len(results):
         raise SixdofError(f"give --name {len(results)} times, with another name for each file")

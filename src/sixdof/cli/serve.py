@@ -109,6 +109,9 @@ def add(
         bool,
         typer.Option("--public-truth", help="The ground truth is no secret: show breakdowns."),
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Change one that exists, and keep its submissions.")
+    ] = False,
     split: Split = None,
     sensor: Sensor = None,
     models: Models = None,
@@ -126,12 +129,29 @@ def add(
             task,
             name=name,
             public_truth=public_truth,
+            replace=replace,
             split=split,
             sensor=sensor,
             models=models,
             targets=targets,
         )
     say(as_json, f"Added {added.dataset} for {task}", dataset=added.dataset, task=task)
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The data set's name on the server.")],
+    task: Annotated[str | None, typer.Option(help="Needed if it has several.")] = None,
+    database: Address = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take back a registration that has no submissions."""
+    with _database(context, database) as db:
+        from sixdof.server.benchmarks import unregister
+
+        unregister(db, task, name)
+    say(as_json, f"Removed {name}", removed=name)
 
 
 @app.command("list")
@@ -162,7 +182,7 @@ def rescore(
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Queue the submissions again, after a data set was mended."""
+    """Read the ground truth anew, and queue the submissions again."""
     with _database(context, database) as db:
         from sixdof.server.submissions import requeue
 
@@ -179,9 +199,9 @@ def delete(
 ) -> None:
     """Delete anyone's submission."""
     with _database(context, database) as db:
-        from sixdof.server.submissions import remove
+        from sixdof.server import submissions
 
-        remove(db, None, submission)
+        submissions.remove(db, None, submission)
     say(as_json, f"Deleted {submission}", deleted=submission)
 
 

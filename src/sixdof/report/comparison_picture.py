@@ -20,6 +20,8 @@ from sixdof.render.depth import for_opencv_pixels, render_depth, render_scene, s
 from sixdof.report.overlay import backdrop
 
 TRUE_COLOR, ESTIMATE_COLOR = (0, 220, 150), (255, 110, 220)
+PENS = (TRUE_COLOR, 4), (ESTIMATE_COLOR, 3)
+"""Colours and widths. The truth's line is wider, so that it shows beneath a right estimate's."""
 DEPTH_RANGE = 0.5
 """The difference, in diameters, at which the colours are strongest."""
 
@@ -49,7 +51,7 @@ def cropped(pixels: Bytes, window: Window, side: int) -> Bytes:
     return np.array(image)
 
 
-def outline(picture: Bytes, mask: Bools, color: tuple[int, int, int], width: int = 2) -> None:
+def outline(picture: Bytes, mask: Bools, color: tuple[int, int, int], width: int) -> None:
     """Paint the mask's inner edge."""
     inner = mask
     for _ in range(width):
@@ -69,16 +71,17 @@ def compare(
     shown = depths[1] > 0
     lit = shading(depths[1], camera)[shown, None] * ESTIMATE_COLOR
     marked[shown] = 0.7 * marked[shown] + 0.3 * lit
-    for posed, color, width in ((truth, TRUE_COLOR, 3), (estimates, ESTIMATE_COLOR, 2)):
+    for posed, pen in zip((truth, estimates), PENS, strict=True):
         for mesh, pose in posed:
-            outline(marked, render_depth(mesh, pose, camera, threads=1) > 0, color, width)
-    return marked, _difference(depths[0], depths[1], range_mm)
+            outline(marked, render_depth(mesh, pose, camera, threads=1) > 0, *pen)
+    return marked, difference(depths[0], depths[1], range_mm)
 
 
-def _difference(true: Floats32, estimated: Floats32, range_mm: float) -> Bytes:
+def difference(true: Floats32, estimated: Floats32, range_mm: float) -> Bytes:
+    """White where two depth images agree. What only one of them shows has its colour, dimmed."""
     picture = plain(*true.shape[::-1])
-    picture[true > 0] = 0.35 * np.array(TRUE_COLOR)
-    picture[estimated > 0] = 0.35 * np.array(ESTIMATE_COLOR)
+    picture[true > 0] = 0.45 * np.array(TRUE_COLOR)
+    picture[estimated > 0] = 0.45 * np.array(ESTIMATE_COLOR)
     both = (true > 0) & (estimated > 0)
     share = (estimated - true)[both] / range_mm
     for channel, stops in enumerate(zip(_NEARER, _SAME, _FARTHER, strict=True)):

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from sixdof.analysis.causes import Cause
@@ -18,7 +19,7 @@ from sixdof.report import wording
 from sixdof.report.chapter import Chapter
 from sixdof.report.gallery import close_ups
 from sixdof.report.pages import environment
-from sixdof.report.tables import FORMATS, Table, slug
+from sixdof.report.tables import FORMATS, Table, Value, slug
 
 MOST_FILES, MOST_CASES = 200, 500
 
@@ -30,14 +31,30 @@ class Report:
     chapters: list[Chapter]
     threads: int | None = None
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, Table]:
         """By name: `scores`, `causes` and so on; with several chapters, behind the chapter's."""
-        return {
-            self.prefix(chapter) + name: table
-            for chapter in self.chapters
-            for name, table in chapter.tables.items()
-        }
+        tables = {"overall": overall} if (overall := self._overall()) else {}
+        for chapter in self.chapters:
+            tables |= {self.prefix(chapter) + name: one for name, one in chapter.tables.items()}
+        return tables
+
+    def _overall(self) -> Table | None:
+        """For the methods that have the same kind of score on each of several data sets."""
+        parts = [chapter.study for chapter in self.chapters]
+        kinds = {(one.task, one.measure) for one in parts}
+        if (
+            len(kinds) > 1
+            or not len({one.label.partition("/")[0] for one in parts}) == len(parts) > 1
+        ):
+            return None
+        scores = [{method.name: method.trial.score() for method in one.methods} for one in parts]
+        everywhere = [name for name in scores[0] if all(name in own for own in scores)]
+        each = {name: [own[name] for own in scores] for name in everywhere}
+        ranked = sorted(each, key=lambda name: -fmean(each[name]))
+        rows: list[list[Value]] = [[name, fmean(each[name]), *each[name]] for name in ranked]
+        header = ["Method", f"Mean {parts[0].measure}", *(one.label for one in parts)]
+        return Table("Mean over data sets", header, rows, bars=[1]) if rows else None
 
     def prefix(self, chapter: Chapter) -> str:
         if len(self.chapters) == 1:
@@ -96,12 +113,14 @@ def make_report(
     files = _paths(list(results.values()) if isinstance(results, Mapping) else results)
     if not 0 < len(files) <= MOST_FILES:
         raise SixdofError(f"{len(files)} results files given, expected 1 to {MOST_FILES}")
-    for twice in (file for k, file in enumerate(files) if file in files[:k]):
+    if twice := next((file for k, file in enumerate(files) if file in files[:k]), None):
         raise SixdofError(f"{twice}: this file is given twice")
     names = list(results) if isinstance(results, Mapping) else _names(files)
     settings = Options(**options)
     found = studies(dict(zip(files, names, strict=True)), _paths(dataset), task, settings)
-    return Report([Chapter(study) for study in found], settings.threads)
+    if not (chapters := [Chapter(study) for study in found]):
+        raise SixdofError(f"{files[0]}: there are no boxes or masks in it")
+    return Report(chapters, settings.threads)
 
 
 def _paths(given: StrPath | Sequence[StrPath]) -> list[Path]:

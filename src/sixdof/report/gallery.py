@@ -12,6 +12,7 @@ from sixdof.analysis.causes import Diagnosis
 from sixdof.analysis.poses import PoseTrial
 from sixdof.analysis.shapes import ShapeTrial
 from sixdof.arrays import Bytes, Floats
+from sixdof.formats.coco import CocoAnnotation, CocoResult
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.nocs_results import Boxes
 from sixdof.formats.scene import Scene
@@ -20,10 +21,12 @@ from sixdof.geometry.pose import Pose
 from sixdof.geometry.rotations import frame_along
 from sixdof.parallel import run_jobs
 from sixdof.report import comparison_picture as draw
-from sixdof.report.comparison_picture import ESTIMATE_COLOR, TRUE_COLOR, Window
+from sixdof.report.comparison_picture import Window
+from sixdof.report.overlay import BOX_EDGES
 
 SIDE = 320
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+# The corners, the centre, and the tips of the axes y and x.
+_BOX_POINTS = np.array([*product((-0.5, 0.5), repeat=3), (0, 0, 0), (0, 0.75, 0), (0.75, 0, 0)])
 
 
 class CloseUp(NamedTuple):
@@ -75,54 +78,63 @@ def _of_poses(trial: PoseTrial, row: int, est: int, scene: Scene) -> list[Bytes]
 
 
 def _of_shapes(trial: ShapeTrial, row: int, est: int, scene: Scene, im_id: int) -> list[Bytes]:
-    """The outlined picture, and the picture as it is."""
+    """The outlined picture, and how the two shapes overlap."""
     image = trial.truth.images[row]
     height, width = trial.matches.images[image].shape
-    shapes = [trial.matches.truth[row], *[trial.matches.detections[k] for k in [est] * (est >= 0)]]
-    boxes = np.array([trial.box_of(shape, image) for shape in shapes], np.float64)  # type: ignore[arg-type]
+    shapes: list[CocoAnnotation | CocoResult] = [trial.matches.truth[row]]
+    shapes += [trial.matches.detections[est]] if est >= 0 else []
+    boxes = np.array([trial.box_of(shape, image) for shape in shapes], np.float64)
     corners = np.stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
     window = _window(corners.reshape(-1, 2), width, height)
-    bare = draw.cropped(draw.picture_of(scene, im_id, width, height), window, SIDE)
-    marked, places = bare.copy(), (corners - window[:2]) * (SIDE / (window[2] - window[0]))
-    styles = (TRUE_COLOR, 3), (ESTIMATE_COLOR, 2)
-    for shape, place, style in zip(shapes, places.clip(0, SIDE).astype(int), styles, strict=False):
+    marked = draw.cropped(draw.picture_of(scene, im_id, width, height), window, SIDE)
+    places = _zoomed(corners, window).clip(0, SIDE).astype(int)
+    masks = np.zeros((2, SIDE, SIDE), np.float32)
+    for shape, place, mask, pen in zip(shapes, places, masks, draw.PENS, strict=False):
         if trial.masks:
-            pixels = trial.mask_of(shape, image).pixels * np.uint8(255)  # type: ignore[arg-type]
-            mask = draw.cropped(pixels, window, SIDE) > 127
+            pixels = trial.mask_of(shape, image).pixels.astype(np.uint8) * np.uint8(255)
+            mask[:] = draw.cropped(pixels, window, SIDE) > 127
         else:
-            mask = np.zeros((SIDE, SIDE), bool)
-            mask[slice(*place[:, 1]), slice(*place[:, 0])] = True
-        draw.outline(marked, mask, *style)
-    return [marked, bare]
+            mask[slice(*place[:, 1]), slice(*place[:, 0])] = 1
+        draw.outline(marked, mask > 0, *pen)
+    return [marked, draw.difference(masks[0], masks[1], 1)]
 
 
 def _of_boxes(trial: CategoryTrial, row: int, est: int) -> list[Bytes]:
-    """These results hold no images, so the boxes are drawn from the camera and from its side."""
+    """The boxes from the camera, on the frame if there is one; and from the side."""
 
     def points(boxes: Boxes, k: int) -> Floats:
-        local = np.r_[_CORNERS, [(0, 0, 0), (0, 0.75, 0), (0.75, 0, 0)]] * boxes.scales[k]
-        return local @ boxes.RTs[k, :3, :3].T + boxes.RTs[k, :3, 3]
+        return (_BOX_POINTS * boxes.scales[k]) @ boxes.RTs[k, :3, :3].T + boxes.RTs[k, :3, 3]
 
-    sides = [
-        points(trial.true_boxes, row),
-        *[points(trial.predictions, k) for k in [est] * (est >= 0)],
-    ]
-    seen = np.array(sides) @ frame_along(sides[0][8] + (0, 0, 1e-9), np.array([0.0, 1, 0])).T
+    estimates = [points(trial.predictions, est)] if est >= 0 else []
+    both = np.array([points(trial.true_boxes, row), *estimates])
+    sight = trial.true_boxes.RTs[row, :3, 3] + (0, 0, 1e-9)
+    seen = both @ frame_along(sight, np.array([0.0, 1, 0])).T
     seen -= (seen.min(axis=(0, 1)) + seen.max(axis=(0, 1))) / 2
-    seen = SIDE * (1 + 0.85 * seen / np.abs(seen).max())
-    edges = [(a, a ^ bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
-    pictures = []
-    for axes in ((0, 1), (2, 1)):
-        image = Image.fromarray(draw.plain(2 * SIDE, 2 * SIDE))
-        pen = ImageDraw.Draw(image)
-        for flat, color in zip(
-            seen[..., axes].tolist(), (TRUE_COLOR, ESTIMATE_COLOR), strict=False
-        ):
-            for a, b in [*edges, (8, 9), (8, 10)]:
-                pen.line([*flat[a], *flat[b]], color, 4)
-            pen.circle(flat[9], 10, color)
-        pictures.append(np.array(image.reduce(2)))
-    return pictures
+    seen = SIDE / 2 * (1 + 0.85 * seen / np.abs(seen).max())
+    ground, ahead = draw.plain(SIDE, SIDE), seen[..., :2]
+    if (frame := trial.frames[trial.truth.images[row]]) and both[..., 2].min() > 0.01:
+        pixels = frame.camera.project(both.reshape(-1, 3))
+        window = _window(pixels, frame.camera.width, frame.camera.height)
+        ground = draw.cropped(frame.rgb, window, SIDE)
+        ahead = _zoomed(pixels, window).reshape(len(both), -1, 2)
+    return [_wires(ground, ahead), _wires(draw.plain(SIDE, SIDE), seen[..., [2, 1]])]
+
+
+def _wires(ground: Bytes, boxes: Floats) -> Bytes:
+    """Drawn at twice the size, to be smooth."""
+    image = Image.fromarray(ground).resize((2 * SIDE, 2 * SIDE))
+    pen = ImageDraw.Draw(image)
+    for points, (color, width) in zip(
+        (2 * boxes).clip(-1e5, 1e5).tolist(), draw.PENS, strict=False
+    ):
+        for a, b in [*BOX_EDGES, (8, 9), (8, 10)]:
+            pen.line([*points[a], *points[b]], color, width + 1)
+        pen.circle(points[9], 10, color)
+    return np.array(image.reduce(2))
+
+
+def _zoomed(pixels: Floats, window: Window) -> Floats:
+    return (pixels - window[:2]) * (SIDE / (window[2] - window[0]))
 
 
 def _window(pixels: Floats, width: int, height: int) -> Window:

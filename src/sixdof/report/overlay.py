@@ -25,6 +25,7 @@ _COLORS = np.array(
         (0, 114, 178),
     ]
 )
+BOX_EDGES = [(a, a ^ bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 _AXIS_COLORS = (255, 60, 60), (40, 220, 40), (70, 110, 255)
 
 
@@ -66,7 +67,7 @@ def draw_boxes(frame: Frame, boxes: Sequence[Box], labels: Sequence[str] = ()) -
             continue
         pixels = frame.camera.project(points).clip(-1e5, 1e5)
         color = tuple(_COLORS[index % len(_COLORS)].tolist())
-        lines = [(a, a ^ bit, color) for a in range(8) for bit in (1, 2, 4) if not a & bit]
+        lines = [(a, b, color) for a, b in BOX_EDGES]
         for a, b, rgb in lines + [(8, 9 + k, rgb) for k, rgb in enumerate(_AXIS_COLORS)]:
             pen.line([*pixels[a], *pixels[b]], rgb, width)
         if index < len(labels):

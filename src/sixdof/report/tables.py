@@ -42,7 +42,7 @@ def signed(value: float | None) -> Cell:
 
 
 def seconds(value: float | None) -> Cell:
-    return cell(None) if value is None else Cell(value, f"{value:.{2 if value >= 1 else 3}f}")
+    return cell(None) if value is None else Cell(value, f"{value:.3f}")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from sixdof.analysis.bootstrap import Interval
 from sixdof.analysis.causes import Cause, Diagnosis, Finding
 from sixdof.analysis.poses import TURNED_DEG
 from sixdof.arrays import Ints
+from sixdof.evaluate.coco import IOUS
 
 CAUSES = {
     Cause.MISSED: ("Missed", "No estimate lies on it."),
@@ -51,7 +52,8 @@ def details(diagnosis: Diagnosis, cause: Cause, rows: Ints) -> str:
             return "placed on another instance"
         return f"taken for {trial.name_of(label).replace('Object', 'object')}"
     if off is None:
-        return f"found at {np.median(trial.shares[rows]):.0%} of the thresholds"
+        failed = round(float(np.median(trial.shares[rows])) * len(IOUS))
+        return f"with an IoU under {IOUS[failed]:.2f}"
     angle, along = np.median(off.angle_deg[rows]), off.along_mm[rows]
     if cause is Cause.DEPTH_OFFSET:
         farther = (along > 0).mean()

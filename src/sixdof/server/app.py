@@ -85,7 +85,8 @@ def _answer(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         if error.status_code == 303 and error.headers:
             return see(error.headers["Location"])
-        error = Refusal(error.detail.lower(), error.status_code, dict(error.headers or {}))
+        reason = "there is no such page" if error.status_code == 404 else error.detail
+        error = Refusal(reason, error.status_code, dict(error.headers or {}))
     assert isinstance(error, Refusal)
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": str(error)}, error.status, error.headers)

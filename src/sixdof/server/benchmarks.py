@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
 
 from sixdof.errors import SixdofError, SixdofWarning
 from sixdof.evaluate.coco import CocoScorer
@@ -39,12 +40,16 @@ def register(
     *,
     name: str | None = None,
     public_truth: bool = False,
+    replace: bool = False,
     split: str | None = None,
     sensor: str | None = None,
     models: StrPath | None = None,
     targets: StrPath | None = None,
 ) -> Benchmark:
-    """Reads all the ground truth, so that a fault stops the organiser and no participant."""
+    """Reads all the ground truth, so that a fault stops the organiser and no participant.
+
+    With `replace`, an earlier benchmark of this name and task keeps its submissions and scores.
+    """
     if task not in BOP_TASKS:
         raise SixdofError(f"the task is {task!r}, expected one of {', '.join(BOP_TASKS)}")
     dataset = Dataset(root, split, sensor=sensor, models=models)
@@ -61,11 +66,23 @@ def register(
         scores = _scoring(benchmark, None)([])
     if task == "localization" and scores.ar is None:
         raise SixdofError(f"{root}: no depth images, so no AR to rank by; try --task detection")
-    if any((one.task, one.dataset) == (task, name) for one in listed(db)):
-        raise SixdofError(f"{name} is registered for {task} already; choose another with --name")
     with db.begin() as session:
-        session.add(benchmark)
-    return benchmark
+        if earlier := session.scalar(select(Benchmark).filter_by(task=task, dataset=name)):
+            if not replace:
+                raise SixdofError(
+                    f"{name} is registered for {task} already; pass --replace, or another --name"
+                )
+            benchmark.id, benchmark.revision = earlier.id, earlier.revision + 1
+        return session.merge(benchmark)
+
+
+def unregister(db: Database, task: str | None, name: str) -> None:
+    benchmark = the_one(db, task, name)
+    try:
+        with db.begin() as session:
+            session.execute(delete(Benchmark).where(Benchmark.id == benchmark.id))
+    except IntegrityError:
+        raise SixdofError(f"{name} has submissions for {benchmark.task}, so it stays") from None
 
 
 def listed(db: Database) -> list[Benchmark]:

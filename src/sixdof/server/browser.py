@@ -50,7 +50,7 @@ class Visit:
             visit=self, settings=self.server.settings, refusal=refusal, **values
         )
         response = HTMLResponse(html, *((refusal.status, refusal.headers) if refusal else ()))
-        # A link from another site may come without the cookie, which must then not be replaced.
+        # A form from another site comes without the cookie, and must not replace it.
         is_new = COOKIE not in self.request.cookies and self.request.method == "GET"
         return self._with_cookie(response, self.secret) if is_new else response
 

@@ -1,8 +1,10 @@
 """Judging an upload by itself. No ground truth is near, so every message is safe to pass on."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -19,6 +21,8 @@ from sixdof.server.settings import Settings
 
 _GZIP_START = b"\x1f\x8b"
 _NEAREST_MM = 10
+_LINES_PER_ROW, _LONGEST_LINE = 6, 50_000
+_LATER_ROW = re.compile(rb"\n\d++[,;\t|]")
 _READING = threading.Semaphore(2)  # Reading takes several times the file's size in memory.
 
 
@@ -63,11 +67,21 @@ def _check_count(path: Path, count: int, limit: int) -> None:
         raise SixdofError(f"{path}: there are no estimates in it")
 
 
+def _check_lines(path: Path, content: bytes, limit: int) -> None:
+    """Far sooner than the reader would. A matrix that NumPy printed takes several lines."""
+    end = b"\n" if b"\n" in content else b"\r"
+    lines = max(content.count(b"\n"), content.count(b"\r"))
+    rows = sum(1 for _ in islice(_LATER_ROW.finditer(content), limit + 1))
+    _check_count(path, max(rows, lines // _LINES_PER_ROW, 1), limit)
+    for start in range(0, len(content) - _LONGEST_LINE, _LONGEST_LINE):
+        if content.find(end, start, start + _LONGEST_LINE) < 0:
+            raise SixdofError(f"{path}: a line has over {_LONGEST_LINE:,} characters")
+
+
 def _check_poses(path: Path, content: bytes, limit: int) -> None:
     if content[:100].lstrip().startswith((b"[", b"{")):
         raise SixdofError(f"{path}: this looks like JSON, but this task takes BOP's CSV")
-    # Before the reading. A matrix that NumPy printed spreads a row over up to five lines.
-    _check_count(path, 1 + max(content.count(b"\n"), content.count(b"\r")) // 6, limit)
+    _check_lines(path, content, limit)
     results = read_results(path)
     _check_count(path, len(results), limit)
     average_time(results.ids[:, :2], results.times, results.place)

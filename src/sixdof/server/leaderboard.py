@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import SQLColumnExpression, Double, Subquery, case, cast, func, null, select
+from sqlalchemy import Double, SQLColumnExpression, Subquery, case, cast, func, null, select
 
 from sixdof.evaluate.tasks import BOP_TASKS
 from sixdof.server import benchmarks

@@ -43,7 +43,8 @@ def board_table(board: Leaderboard, wanted: Selection) -> tuple[Table, tuple[int
     rows: list[list[Value | Cell]] = []
     for row in board.rows:
         page = f"/submissions/{row.submission_id}" if board.dataset else f"/methods/{row.method_id}"
-        figures = *row.scores.values(), *[seconds(row.time_per_image)] * timed
+        figures: list[float | Cell] = list(row.scores.values())
+        figures += [seconds(row.time_per_image)] * timed
         traits = MODALITIES[row.modality], "Unseen" if row.unseen else "Seen", row.user
         rows.append([row.rank, cell(row.method, page), *figures, *traits, f"{row.date:%Y-%m-%d}"])
     noun = "submission" if board.dataset else "method"

@@ -74,6 +74,8 @@ class Benchmark(Record):
     public_truth: Mapped[bool]
     source: Mapped[dict[str, Any]]
     """Where the ground truth is: `root`, `split`, `sensor`, `models` and `targets`."""
+    revision: Mapped[int] = mapped_column(default=0)
+    """Raised to make a running server read the ground truth again."""
 
 
 class Method(Record):

@@ -98,6 +98,7 @@ def requeue(db: Database, *, only_failed: bool) -> int:
     which = [Submission.state == State.FAILED.value] * only_failed
     change = update(Submission).where(*which).values(state=State.QUEUED.value, tries=0)
     with db.begin() as session:
+        session.execute(update(Benchmark).values(revision=Benchmark.revision + 1))
         return len(session.scalars(change.returning(Submission.id)).all())
 
 

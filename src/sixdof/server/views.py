@@ -79,5 +79,5 @@ def submission_view(one: Submission, viewer: User | None, *, full: bool = False)
         time_per_image=one.seconds if scored else None,
         error=FAILURE if one.state == State.FAILED else None,
         filename=one.filename if own else None,
-        details=one.details or None if full and scored else None,
+        details=one.details if full and scored and one.benchmark.public_truth else None,
     )

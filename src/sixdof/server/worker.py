@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select, update
-from sqlalchemy.exc import SQLAlchemyError
 
 from sixdof.errors import SixdofError
 from sixdof.server import benchmarks
@@ -31,8 +30,8 @@ _log = logging.getLogger("sixdof.server")
 class Worker:
     def __init__(self, db: Database, threads: int | None) -> None:
         self._db, self._threads = db, threads
-        self._judges: dict[str, Callable[[Path], Outcome]] = {}
-        self._tried: set[str] = set()
+        self._judges: dict[str, tuple[int, Callable[[Path], Outcome]]] = {}
+        self._tried: set[tuple[str, int]] = set()
         self._woken, self._stopped = threading.Event(), threading.Event()
 
     def wake(self) -> None:
@@ -79,15 +78,15 @@ class Worker:
                     continue
                 with self._db.begin() as session:
                     forget_old_turns(session)
-            except SQLAlchemyError as error:
-                _log.error("the database failed; trying again: %s", error)
+            except Exception as error:  # Such as a database that is restarting.
+                _log.error("the queue is held up; trying again: %s", error)
             self._woken.wait(_IDLE_SECONDS)
 
     def _load_next(self) -> bool:
         """Load a benchmark ahead of its first upload; False if none is left."""
         for benchmark in benchmarks.listed(self._db):
-            if benchmark.id not in self._tried:
-                self._tried.add(benchmark.id)
+            if (key := (benchmark.id, benchmark.revision)) not in self._tried:
+                self._tried.add(key)
                 try:
                     self._judge(benchmark)
                     _log.info("%s (%s) is ready", benchmark.dataset, benchmark.task)
@@ -97,10 +96,14 @@ class Worker:
         return False
 
     def _judge(self, benchmark: Benchmark) -> Callable[[Path], Outcome]:
-        if benchmark.id not in self._judges:
-            self._judges[benchmark.id] = benchmarks.judge_for(benchmark, self._threads)
-        return self._judges[benchmark.id]
+        if benchmark.id not in self._judges or self._judges[benchmark.id][0] != benchmark.revision:
+            judge = benchmarks.judge_for(benchmark, self._threads)
+            self._judges[benchmark.id] = benchmark.revision, judge
+        return self._judges[benchmark.id][1]
 
     def _store(self, job: Submission, **values: Any) -> None:
+        """Unless the organiser has changed the benchmark meanwhile: then the job stays queued."""
+        revision = select(Benchmark.revision).filter_by(id=job.benchmark_id).scalar_subquery()
+        change = update(Submission).filter_by(id=job.id).where(revision == job.benchmark.revision)
         with self._db.begin() as session:
-            session.execute(update(Submission).where(Submission.id == job.id).values(values))
+            session.execute(change.values(values))

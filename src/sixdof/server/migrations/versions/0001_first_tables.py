@@ -43,6 +43,7 @@ def upgrade() -> None:
         *map(_required, ("task", "dataset")),
         _required("public_truth", sa.Boolean),
         _required("source", sa.JSON),
+        _required("revision", sa.Integer),
         sa.UniqueConstraint("task", "dataset"),
     )
     _create_records(
