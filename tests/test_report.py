@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -375,3 +376,14 @@ def test_an_overlay_outlines_both_and_shows_which_is_nearer(cli, tmp_path):
         assert right[60, 84].argmax() == strongest
     assert "image 5" in cli(*command, "--image", 5).error
     assert "object 9" in cli(*command, "--image", 0, "--object", 9).error
+
+
+def test_the_manuals_example_runs(pristine, truth, rough, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(pristine, "my_parts")
+    saved("ours.csv", rough)
+    saved("theirs.csv", truth[:2])
+    manual, names = (Path(__file__).parent.parent / "docs/report.md").read_text("utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names)
+    assert names["findings"][0]["gain"] > 0
+    assert {"report.html", "overlay.png"} <= {path.name for path in tmp_path.iterdir()}

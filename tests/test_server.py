@@ -299,6 +299,7 @@ def test_the_daily_limit_holds_for_uploads_at_once_and_after_deleting(
     assert "limit of 3 submissions a day" in refused.text
     assert int(refused.headers["Retry-After"]) == pytest.approx(86400, abs=300)
     assert site.person("bob").upload(files[0]).status_code == 201
+    assert "limit of 0" in Site(db, submissions_per_day=0).person("eve").upload(files[0]).text
     tomorrow = time.time() + 86401
     monkeypatch.setattr(time, "time", lambda: tomorrow)
     assert ada.upload(files[k]).status_code == 201

@@ -152,18 +152,16 @@ def _confusions(trial: Trial, partners: Ints, missed: Ints) -> Ints:
     is_missed = np.isin(np.arange(len(partners)), missed)
     for pairs in _pairs_in_images(trial, free, np.arange(len(partners))):
         est, gt = free[pairs[:, 0]], pairs[:, 1]
-        on = is_missed[gt] | (est < len(trial.ranking))
+        alike = estimates.objects[est] == truth.objects[gt]
+        on = alike | is_missed[gt] | (est < len(trial.ranking))
         on[on] = trial.gaps(est[on], gt[on]) < 1
-        for one, row in zip(est[on].tolist(), gt[on].tolist(), strict=True):
-            if (
-                is_missed[row]
-                and confused[row] < 0
-                and estimates.objects[one] != truth.objects[row]
-            ):
-                confused[row] = one
-            # Where a method chooses how many to give, a surplus one stands for no target.
-            if not trial.by_precision and one < len(trial.ranking):
-                astray[one] = None
+        # One that also lies on its own object is a repeat, which may well cover a neighbour.
+        mislabelled = on & is_missed[gt] & ~np.isin(est, est[on & alike])
+        for one, row in zip(est[mislabelled].tolist(), gt[mislabelled].tolist(), strict=True):
+            confused[row] = one if confused[row] < 0 else confused[row]
+        # Where a method chooses how many to give, a surplus one stands for no target.
+        if not trial.by_precision:
+            astray |= dict.fromkeys(est[on & (est < len(trial.ranking))].tolist())
     for one in astray:
         rows = waiting.get((estimates.images[one], estimates.objects[one]), [])
         if rows := [row for row in rows if confused[row] < 0]:

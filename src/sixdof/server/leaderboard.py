@@ -1,5 +1,6 @@
 """Published scores in order: of one benchmark, or over all the data sets of a task."""
 
+from bisect import bisect_right
 from datetime import datetime
 from typing import Any, Literal
 
@@ -74,22 +75,22 @@ def leaderboard(db: Database, task: str, wanted: Selection, *, whole: bool = Fal
 
     filters = [Method.modality == wanted.modality] * bool(wanted.modality)
     filters += [Method.unseen == (wanted.objects == "unseen")] * bool(wanted.objects)
-    joined = entries.join(Method, Method.id == entries.c.method_id).join(User)
+    chosen = select().select_from(entries).join(Method, Method.id == entries.c.method_id)
+    chosen = chosen.where(*filters)
     query = (
-        select(
-            func.rank().over(order_by=scores[first].desc()).label("rank"),
-            func.count().over().label("total"),
-            *(Method.name, Method.modality, Method.unseen, User.name.label("user"), entries),
+        chosen.add_columns(
+            Method.name, Method.modality, Method.unseen, User.name.label("user"), entries
         )
-        .select_from(joined)
-        .where(*filters)
+        .join(User, User.id == Method.user_id)
         .order_by((keys[sort].asc() if order == "asc" else keys[sort].desc()).nulls_last())
         .order_by(scores[first].desc(), entries.c.created, entries.c.method_id)
     )
     if not whole:
         query = query.limit(PAGE_ROWS).offset(PAGE_ROWS * (wanted.page - 1))
+    # Ranks come from the bare scores: SQL's rank() is slower, since it sorts whole rows.
     with db() as session:
-        rows = session.execute(query).all()
+        rows = session.connection().execute(query).all()
+        every = sorted(session.connection().scalars(chosen.add_columns(scores[first])).all())
     if wanted.page > 1 and not rows:
         raise Refusal(f"the leaderboard has no page {wanted.page}", 404)
     return Leaderboard(
@@ -98,10 +99,10 @@ def leaderboard(db: Database, task: str, wanted: Selection, *, whole: bool = Fal
         columns=labels,
         sort=sort,
         order=order,
-        total=rows[0].total if rows else 0,
+        total=len(every),
         rows=[
             Row(
-                rank=row.rank,
+                rank=1 + len(every) - bisect_right(every, row.score),
                 submission_id=row.id,
                 method_id=row.method_id,
                 method=row.name,

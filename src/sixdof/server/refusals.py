@@ -37,6 +37,8 @@ def not_found(what: str) -> Refusal:
 
 def take_turn(session: Session, name: str, limit: int, seconds: int, what: str) -> None:
     """Count one use of `name`, in a span that starts with the first. A rollback returns it."""
+    if not limit:
+        raise Refusal(f"the organiser has set a limit of 0 {what}", 403)
     now = time.time()
     values = {"name": name, "now": now, "expires": now + seconds}
     used, expires = session.execute(_COUNT, values).one()
