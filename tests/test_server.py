@@ -270,6 +270,12 @@ def test_bad_files_are_refused_at_once_and_cost_no_submission(
     ]:
         assert ada.upload(content, task=task).json()["detail"].startswith(f"mine.csv{message}")
     assert ada.upload(b" " * 2 * 10**6).status_code == 413
+    part = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    kind, chunks = (
+        {"Content-Type": "multipart/form-data; boundary=x"},
+        iter([part, b" " * 2 * 10**6]),
+    )
+    assert ada.client.post("/api/submissions", content=chunks, headers=kind).status_code == 413
     assert ada.form("/login", username="a" * 10**5).status_code == 413
     page = ada.form(
         "/submit", {"file": ("<b>.csv", b"")}, benchmark="localization/widgets", method="M"

@@ -100,7 +100,7 @@ def test_submit_prints_the_scores_of_eval_or_one_line(url, cli, results, pristin
         f"{file.parent}/", ""
     )
     file.write_text(" " * 30 * 10**6)
-    assert "over the size limit" in cli(*command).error
+    assert "over the limit of 1 MB" in cli(*command).error
     taken = ["--port", url.rpartition(":")[2], "--database", file.with_name("other.db")]
     assert "in use" in cli("serve", *taken).error
 
@@ -142,6 +142,12 @@ def test_from_sign_up_to_the_leaderboard_in_a_phones_browser(browser, url, cli, 
     page.get_by_role("button", name="Create account").click()
 
     name = "<i>Ours</i>" + "_long" * 9
+    page.get_by_label("Method").fill(name)
+    large = {"name": "large.csv", "mimeType": "text/csv", "buffer": b" " * 5 * 10**6}
+    page.get_by_label("Results file").set_input_files(large)
+    page.get_by_role("button", name="Upload").click()
+    expect(page.get_by_text("The file is over the limit of 1 MB")).to_be_visible()
+    page.get_by_role("link", name="Submit").click()
     page.get_by_label("Method").fill(name)
     page.get_by_label("Input").select_option("RGB-D")
     page.get_by_label("Objects").select_option("Unseen in training")

@@ -62,8 +62,6 @@ def submit_results(
 
 
 def _answer(response: httpx2.Response, server: str) -> dict[str, Any]:
-    if response.status_code == 413:
-        raise SixdofError(f"{server}: the file is over the size limit, which /submit states")
     try:
         content = dict(response.json())
     except (ValueError, TypeError):

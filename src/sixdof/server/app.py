@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.datastructures import MutableHeaders
@@ -46,20 +47,21 @@ def create_app(db: Database, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,  # FastAPI's pages load their scripts from another site.
         redoc_url=None,
-        max_body_size=_FORM_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.server = server
-    app.add_middleware(_with_headers)
+    app.add_middleware(_guarded, settings)
     for error in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(error, _answer)
     large = APIRouter(max_body_size=settings.upload_bytes + _FORM_BYTES)
     large.include_router(api.uploads)
     large.include_router(pages.uploads, include_in_schema=False)
-    app.include_router(api.router)
-    app.include_router(large)
+    small = APIRouter(max_body_size=_FORM_BYTES)
+    small.include_router(api.router)
     for router in (pages.router, pages.forms, account_pages.router, account_pages.forms):
-        app.include_router(router, include_in_schema=False)
+        small.include_router(router, include_in_schema=False)
+    app.include_router(small)
+    app.include_router(large)
     return app
 
 
@@ -93,13 +95,21 @@ def _answer(request: Request, error: Exception) -> Response:
     return visit_of(request.app.state.server, request).page("error", error)
 
 
-def _with_headers(app: ASGIApp) -> ASGIApp:
+def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
+    """Adds our headers. Also explains the size limit, which the routers enforce with bare text."""
+
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await app(scope, receive, marked)
+        length = dict(scope.get("headers", ())).get(b"content-length", b"0")
+        if int(length) > settings.upload_bytes + _FORM_BYTES:
+            refusal = Refusal(f"the file is over the limit of {settings.upload_mb} MB", 413)
+            answer = await run_in_threadpool(_answer, Request(scope), refusal)
+            await answer(scope, receive, marked)
+        else:
+            await app(scope, receive, marked)
 
     return guarded
