@@ -126,8 +126,58 @@ def test_without_poses_the_first_view_is_the_frame(views):
     assert gap(moved(built.mesh, views[0].pose.inverse() @ built.poses[0])) < 0.8
 
 
+def test_a_bad_first_view_or_one_posed_view_is_enough_to_register_the_rest(views):
+    given = [replace(view, pose=None) for view in views[:8]]
+    sphere = trimesh.creation.icosphere(3, 40)
+    ball = sixdof.render_depth(sixdof.Mesh(sphere.vertices, sphere.faces), shift(0, 0, 300), SMALL)
+    with pytest.warns(SixdofWarning, match="1 of 9 views were dropped: view 0"):
+        built = reconstruct([ReferenceView(Frame(SMALL, ball), ball > 0), *given])
+    np.testing.assert_allclose(built.poses[1].R, np.eye(3), atol=1e-6)
+
+    built = reconstruct([views[0], *given[1:]])
+    assert (len(built.poses), gap(built.mesh) < 1) == (8, True)
+
+
+def test_an_origin_far_from_the_object_is_no_mistake_of_units(views):
+    far = [replace(view, pose=view.pose @ shift(1500)) for view in views]
+    assert gap(moved(reconstruct(far).mesh, (1500, 0, 0))) < 0.5
+    for factor in (0.1, 0.001, 10):
+        with pytest.raises(SixdofError, match="must be in millimetres"):
+            reconstruct([replace(v, pose=Pose(v.pose.R, v.pose.t * factor)) for v in views])
+
+
+@pytest.mark.filterwarnings("ignore::sixdof.SixdofWarning")
+def test_rods_and_small_parts_are_built_although_others_fail(cli, tmp_path):
+    rod = trimesh.creation.cylinder(3, 300)
+    small = PLAIN.with_vertices(PLAIN.vertices * 0.2)
+    meshes = {1: sixdof.Mesh(rod.vertices, rod.faces), 2: PART, 3: small}
+    sixdof.synthesize(tmp_path / "set", meshes, ScenePlan("views", frames=10))
+    for path in (tmp_path / "set/test/000002/mask_visib").iterdir():
+        sixdof.write_image(path, np.zeros((480, 640), np.uint8))
+    (tmp_path / "set/test/000003/depth/000004.png").write_bytes(b"cut short")
+
+    done = sixdof.onboard_dataset(tmp_path / "set", tmp_path / "models")
+    assert "its mask is empty" in done.failed[2]
+    assert "000004.png" in done.objects[3].warnings[0]
+    for obj_id in (1, 3):
+        assert gap(sixdof.read_mesh(tmp_path / f"models/obj_{obj_id:06d}.ply"), meshes[obj_id]) < 1
+    with pytest.raises(SixdofError, match="no split named train"):
+        sixdof.onboard_dataset(tmp_path / "set/test", tmp_path / "other", split="train")
+
+
+@pytest.mark.filterwarnings("ignore::sixdof.SixdofWarning")
+def test_what_hides_the_object_does_not_carve_it(tmp_path):
+    sixdof.synthesize(tmp_path / "set", plan=ScenePlan("bin", 1, 4, 12), parts=4)
+    true = sixdof.Dataset(tmp_path / "set").models().load()
+    for obj_id, built in sixdof.onboard_dataset(
+        tmp_path / "set", tmp_path / "models"
+    ).objects.items():
+        found, own = (trimesh.Trimesh(m.vertices, m.faces) for m in (built.mesh, true[obj_id].mesh))
+        assert found.volume > 0.8 * own.volume
+
+
 def test_unseen_surface_is_recorded_and_not_held_against_a_pose(views, tmp_path):
-    with pytest.warns(SixdofWarning, match="3 views show only"):
+    with pytest.warns(SixdofWarning, match="only 3 views"):
         mesh = reconstruct(views[:3]).mesh
     sixdof.write_mesh(tmp_path / "part.ply", mesh)
     sixdof.save_prepared(
@@ -238,6 +288,10 @@ def test_one_shot_finds_the_object_in_clutter_from_another_side(cli, tmp_path):
     assert sixdof.mssd(printed, after, PART) < 3
     sixdof.write_image(tmp_path / "empty.png", np.zeros((480, 640), np.uint8))
     assert "its mask is empty" in cli(*command, "--ref-mask", tmp_path / "empty.png").error
+    depth, patch = np.full((240, 320), 600, np.float32), np.zeros((240, 320), bool)
+    patch[100:140, 100:140] = True
+    with pytest.raises(SixdofError, match="mostly on the table"):
+        sixdof.OneShot(ReferenceView(Frame(SMALL, depth), patch))
 
 
 def test_the_real_cat_from_sixteen_frames_and_from_one(data, tmp_path):

@@ -156,7 +156,14 @@ def test_matching_from_the_command_line(cli, tmp_path, dinov2):
     np.testing.assert_allclose(found["size_mm"], boxes[1].size_mm, rtol=0.15)
     np.testing.assert_allclose(found["t_mm"], boxes[1].pose.t, atol=8)
     assert "lies in the given box" in cli(*command, "--ref-size", "0.08,0.11,0.08").error
+    assert "check the size" in cli(*command, "--ref-size", "800,1100,800").error
     assert "three lengths" in cli(*command, "--ref-size", "80").error
+
+
+def test_a_colour_image_of_another_size_is_named():
+    frame, *_ = on_table((DRUM, yaw(0), 0))
+    with pytest.raises(SixdofError, match="colour"):
+        sixdof.discover_objects(frame.depth_mm, frame.camera, rgb=np.zeros((9, 9, 3), np.uint8))
 
 
 def test_an_example_needs_its_pose():

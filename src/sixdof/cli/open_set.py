@@ -97,7 +97,16 @@ def onboard(
             "warnings": built.warnings,
         }
     if as_json:
-        return print_json({"objects": found, "notes": done.notes})
+        print_json({"objects": found, "failed": done.failed, "notes": done.notes})
+    else:
+        _print_models(found)
+        print_notes(done.notes)
+    if done.failed:
+        failed = ", ".join(map(str, done.failed))
+        raise SixdofError(f"{out} has the other models, but none of object {failed}")
+
+
+def _print_models(found: dict[int, dict[str, Any]]) -> None:
     rows = [
         [
             i,
@@ -110,7 +119,6 @@ def onboard(
         for i, one in found.items()
     ]
     print_table(["Object", "Views", "Dropped", "Surface seen", "Residual (mm)", "Picture"], rows)
-    return print_notes(done.notes)
 
 
 def _reference(given: dict[str, Any]) -> "ReferenceView":

@@ -98,5 +98,6 @@ def _refuse_depth(middle: float) -> None:
         unit, times = "centimetres or inches", "10 or 25.4"
     raise SixdofError(
         f"the depth is about {middle:.3g} mm, which does not fit the objects; it is likely in "
-        f"{unit} (a factor of {times}): set --depth-units or --depth-scale"
+        f"{unit} (a factor of {times}): set --depth-units, --depth-scale or the camera's "
+        "depth_scale"
     )

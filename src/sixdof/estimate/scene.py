@@ -117,6 +117,11 @@ class PreparedScene:
         lens, inner = lens_of(self._K(0, BORDER)), np.s_[BORDER:-BORDER]
         return _normals(np.pad(depth_mm, BORDER), lens, self.planes.noise)[inner, inner].copy()
 
+    def plane_labels(self) -> Ints:
+        """The row of `planes.table` that each pixel lies on."""
+        step = 0.5**self._plane_level
+        return label_pixels(self.depth_mm, self.planes, step, (step - 1) / 2)
+
     def at_level(self, mask: Bools, index: int) -> Bools:
         """A mask of the frame at a level's size, with its border."""
         step, (height, width) = 2**index, self._depths[index].shape

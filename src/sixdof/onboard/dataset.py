@@ -38,6 +38,8 @@ _DEEPEST_SCENE = 3
 @dataclass
 class Onboarded:
     objects: dict[int, Reconstruction] = field(default_factory=dict)
+    failed: dict[int, str] = field(default_factory=dict)
+    """Why each of the other objects has no model."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -68,7 +70,7 @@ def onboard_dataset(
 
     `root` is a data set, one of its splits, or one scene. The default split is the static
     onboarding one, else the training one, else the test one. Of many views, the `most_views` that
-    differ most are used.
+    differ most are used. An object that fails does not stop the others.
     """
     if not 1 <= most_views <= MOST_VIEWS:
         raise SixdofError(f"the number of views is {most_views}, expected 1 to {MOST_VIEWS}")
@@ -83,25 +85,56 @@ def onboard_dataset(
         raise SixdofError(f"{root}: no masks named like mask_visib/000000_000000.png")
 
     wanted = sorted(objects or found)
-    for obj_id in wanted:
-        posed = [one for one in found[obj_id] if one.pose]
-        if posed and (unposed := [one for one in found[obj_id] if not one.pose]):
-            done.notes.append(
-                f"{unposed[0].mask} and {len(unposed) - 1} more have no pose, and were left out."
-            )
-        views = [one.read() for one in _varied(posed or found[obj_id], most_views)]
-        with (
-            located(f"object {obj_id}"),
-            warnings.catch_warnings(action="ignore", category=SixdofWarning),
-        ):
-            built = reconstruct(views, threads=threads)
-        complaints = warn(*(f"object {obj_id}: {complaint}" for complaint in built.warnings))
-        done.objects[obj_id] = replace(built, warnings=complaints)
+    for count, obj_id in enumerate(wanted, 1):
+        try:
+            with located(f"object {obj_id}"):
+                built = _build(found[obj_id], most_views, threads, done.notes)
+            complaints = warn(*(f"object {obj_id}: {complaint}" for complaint in built.warnings))
+            done.objects[obj_id] = replace(built, warnings=complaints)
+        except SixdofError as error:
+            done.failed[obj_id] = str(error)
         if progress:
-            progress(len(done.objects), len(wanted))
+            progress(count, len(wanted))
+    if not done.objects:
+        raise SixdofError(done.failed[wanted[0]])
+    warn(*(f"{why}; it has no model" for why in done.failed.values()))
     with new_folder(out) as folder:
         write_models(folder, {obj_id: Model(one.mesh) for obj_id, one in done.objects.items()})
     return done
+
+
+def _build(
+    sightings: list[_Sighting], most_views: int, threads: int | None, notes: list[str]
+) -> Reconstruction:
+    posed = [one for one in sightings if one.pose]
+    unposed = [one for one in sightings if not one.pose]
+    if len(unposed) < len(posed):
+        chosen = _varied(posed, most_views)
+        if unposed:
+            notes.append(
+                f"{unposed[0].mask} and {len(unposed) - 1} more have no pose, and were left out."
+            )
+    else:
+        chosen = _varied(posed, max(most_views // 2, 1)) if posed else []
+        chosen += _varied(unposed, most_views - len(chosen))
+
+    views, unread = [], []
+    for one in chosen:
+        try:
+            views.append(one.read())
+        except SixdofError as error:
+            unread.append(str(error))
+    if not views:
+        raise SixdofError(unread[0])
+    try:
+        with warnings.catch_warnings(action="ignore", category=SixdofWarning):
+            built = reconstruct(views, threads=threads)
+    except SixdofError as error:
+        if chosen[0].mask.parent.name.lower().startswith(MASK_KINDS[1]):
+            raise
+        raise SixdofError(f"{error}; if anything hides the object, give mask_visib") from None
+    complaints = [f"{len(unread)} of its views could not be read: {why}" for why in unread[:1]]
+    return replace(built, warnings=complaints + built.warnings)
 
 
 def _scenes(root: Path, split: str | None, sensor: str | None, notes: list[str]) -> list[Scene]:
@@ -132,6 +165,10 @@ def _scenes(root: Path, split: str | None, sensor: str | None, notes: list[str])
         name = choose_name(root, splits, split, hint)
         paths = [path for path in paths if path.relative_to(root).parts[0].lower() == name]
         notes += [f"The views are from {name}."] * (len(splits) > 1)
+    elif split and not any(
+        part.lower().startswith(split.lower()) for part in root.absolute().parts[-2:]
+    ):
+        raise SixdofError(f"{root}: this is one split or scene, and has no split named {split}")
     camera = listing(root).get("camera.json")
     default = read_json(camera, CameraEntry) if camera else CameraEntry()
     return [Scene(path, default, choose_sensor(path, sensor)) for path in paths]

@@ -17,7 +17,7 @@ from sixdof.category.segment import standing_objects
 from sixdof.errors import SixdofError
 from sixdof.estimate.plausibility import check_depth_range, checked_frame
 from sixdof.formats.scene import Frame
-from sixdof.geometry.camera import Camera, checked_masks
+from sixdof.geometry.camera import Camera, checked_masks, checked_rgb
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
 from sixdof.geometry.rotations import frame_along
@@ -60,7 +60,7 @@ def discover_objects(
     regions = regions if masks is None else checked_masks(masks, depth_mm.shape)
     if plane is None and regions:
         raise SixdofError("no support plane shows under any object; the table must be in view")
-    frame = Frame(sized, depth_mm, rgb)  # type: ignore[arg-type]
+    frame = Frame(sized, depth_mm, None if rgb is None else checked_rgb(rgb, depth_mm.shape))
 
     def complete(index: int) -> UnknownObject | None:
         assert plane is not None

@@ -52,6 +52,7 @@ class _Images(NamedTuple):
     normals: Floats32
     solid: Bools
     inside_px: Floats32
+    clutter: Bools
 
 
 def gather_votes(
@@ -60,7 +61,8 @@ def gather_votes(
     votes = np.zeros((*grid.shape, 4), np.float32)
     to_camera = (poses @ Pose(np.eye(3) * grid.cell_mm, grid.corner)).as_matrix().astype(np.float32)
     images = [
-        _Images(lens_of(v.camera.K), v.depth_mm, v.normals, v.solid, v.inside_px) for v in views
+        _Images(lens_of(v.camera.K), v.depth_mm, v.normals, v.solid, v.inside_px, v.clutter)
+        for v in views
     ]
 
     def slab(rows: Ints) -> None:
@@ -174,6 +176,8 @@ def _vote(
                 z, inside = images.depth[row, col], images.inside_px[row, col]
                 value = share = f32(0)
                 if inside < 0:
+                    if images.clutter[row, col] and z < p[2] - band:
+                        continue
                     if z == 0 or z > p[2] + band:
                         # Missing depth beside the mask may be an occluder's shadow, so counts less.
                         value, share = (

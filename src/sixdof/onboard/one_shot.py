@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from sixdof.errors import located
+from sixdof.errors import SixdofError, located
 from sixdof.estimate.detection import Detection
 from sixdof.estimate.estimator import Estimator
 from sixdof.geometry.camera import Camera
@@ -29,6 +29,8 @@ class OneShot:
     ) -> None:
         with located(reference.name or "the reference"):
             view, pose = Cutout(reference), Pose.identity()
+            if view.on_support[view.solid].mean() > 0.6:
+                raise SixdofError("its mask lies mostly on the table; is it this frame's?")
             if reference.pose is not None:
                 pose = checked_view_pose(as_pose(reference.pose), view)
             shell = fuse([view], Pose.stack([Pose.identity()]), ROUGH_CELLS, threads)

@@ -14,7 +14,7 @@ from sixdof.estimate.search import Query, Settings, search
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model
 from sixdof.geometry.pose import Pose, as_pose
-from sixdof.geometry.solvers.registration import fit_umeyama
+from sixdof.geometry.solvers.least_squares import RIGID, least_squares
 from sixdof.onboard.fusion import Grid, distances, gather_votes, seen_share, surface_of, with_looks
 from sixdof.onboard.views import Cutout, ReferenceView, UselessView
 from sixdof.parallel import run_jobs
@@ -26,6 +26,7 @@ _ALIGNMENTS = 3
 _LEAST_FIT, _LARGEST_CORRECTION = 0.6, 0.25
 _ENOUGH_VIEWS, _ENOUGH_SEEN = 6, 0.6
 _LEAST_SCORE, _MOST_DENIED = 0.12, 0.06
+_UNPLACED = "it shares too little surface with the others"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,8 @@ class Reconstruction:
 def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -> Reconstruction:
     """A mesh from masked RGB-D views, in the frame of their poses.
 
-    If no view has a pose, they are registered to each other. The object's frame then has the
-    first view's camera axes, about the middle of what that view shows.
+    Unless most views have a pose, the others are registered to them. If none has, the object's
+    frame has the camera axes of the first view that fits, about the middle of what it shows.
     """
     if not 0 < len(views) <= MOST_VIEWS:
         raise SixdofError(f"there are {len(views)} reference views, expected 1 to {MOST_VIEWS}")
@@ -60,6 +61,7 @@ def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -
     given = dict(work.poses)
     if given:
         work.drop_strays()
+        work.place_the_rest()
     else:
         given = work.register()
     for _ in range(_ALIGNMENTS * (len(work.poses) > 1)):
@@ -76,10 +78,15 @@ def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -
         complaints.append(
             f"{len(work.dropped)} of {len(views)} views were dropped: {work.reasons()}"
         )
-    if len(work.poses) < _ENOUGH_VIEWS or share < _ENOUGH_SEEN:
+    if share < _ENOUGH_SEEN:
         complaints.append(
-            f"{len(work.poses)} views show only {share:.0%} of the surface, so the object will not "
-            "be found from other sides; add views from those"
+            f"the views show only {share:.0%} of the surface, so the object will not be found from "
+            "other sides; add views from those"
+        )
+    elif len(work.poses) < _ENOUGH_VIEWS:
+        complaints.append(
+            f"the mesh rests on only {len(work.poses)} views; {_ENOUGH_VIEWS} or more even out "
+            "noise"
         )
     return Reconstruction(mesh, share, work.poses, work.dropped, names, residual, warn(*complaints))
 
@@ -113,12 +120,12 @@ class _Work:
     def add(self, index: int, view: ReferenceView) -> None:
         with located(self._names[index]):
             try:
-                self._views[index] = cutout = Cutout(view)
+                self._views[index] = Cutout(view)
             except UselessView as reason:
                 self.dropped[index] = str(reason)
                 return
             if view.pose is not None:
-                self.poses[index] = checked_view_pose(as_pose(view.pose), cutout)
+                self.poses[index] = _rigid(as_pose(view.pose))
 
     def placed(self) -> tuple[list[Cutout], Pose]:
         return [self._views[k] for k in self.poses], Pose.stack(list(self.poses.values()))
@@ -143,7 +150,6 @@ class _Work:
 
     def drop_strays(self) -> None:
         """Views whose masked points lie nowhere near those of the others."""
-        self.dropped |= {k: "it has no pose" for k in self._views if k not in self.poses}
         self._posed = len(self.poses)
         clouds = {
             k: pose.inverse().apply(self._views[k].points[::5]) for k, pose in self.poses.items()
@@ -151,13 +157,25 @@ class _Work:
         middles = np.array([np.median(cloud, axis=0) for cloud in clouds.values()])
         size = np.median([np.linalg.norm(np.ptp(cloud, axis=0)) for cloud in clouds.values()])
         offsets = np.linalg.norm(middles - np.median(middles, axis=0), axis=1)
-        self._drop(
-            {
-                k: f"its mask lies {offset:.0f} mm from where the other views have the object"
-                for k, offset in zip(clouds, offsets, strict=True)
-                if offset > 0.55 * size
-            }
-        )
+        strays = {
+            k: f"its mask lies {offset:.0f} mm from where the other views have the object"
+            for k, offset in zip(clouds, offsets, strict=True)
+            if offset > 0.55 * size
+        }
+        complaints = {k: _units_complaint(pose, self._views[k]) for k, pose in self.poses.items()}
+        for k in complaints if all(complaints.values()) else strays:
+            if complaints[k]:
+                raise SixdofError(f"{self._names[k]}: {complaints[k]}")
+        self._drop(strays)
+
+    def place_the_rest(self) -> None:
+        """A few views without a pose are left out. Many are found, as after a posed first frame."""
+        unposed = [k for k in self._views if k not in self.poses and k not in self.dropped]
+        if len(unposed) < len(self.poses):
+            self.dropped |= dict.fromkeys(unposed, "it has no pose")
+        else:
+            self.dropped |= dict.fromkeys(self._grow(), _UNPLACED)
+            self._posed = len(self.poses)
 
     def _model(self) -> PreparedModel:
         return prepare_model(Model(fuse(*self.placed(), ROUGH_CELLS, self._threads)))
@@ -192,17 +210,33 @@ class _Work:
             stated = np.concatenate(
                 [(given[k].inverse() @ self.poses[k]).apply(marks) for k in anchors]
             )
-            back = fit_umeyama(
-                np.tile(marks, (len(anchors), 1)), stated, scale=False
-            ).pose.inverse()
+            # A rod's turn about its axis is left to chance, which does its shape no harm.
+            own = np.tile(marks, (len(anchors), 1)).astype(float)
+            drift = least_squares(own.T.copy(), stated.T.copy(), np.ones(len(own)), RIGID)
+            back = Pose(drift[:3, :3], drift[:3, 3]).inverse()
             self.poses = {k: pose @ back for k, pose in self.poses.items()}
 
     def register(self) -> dict[int, Pose]:
-        """Grow the model from the first view by finding it in others. Gives the first's pose."""
-        first = next(iter(self._views))
-        anchor = {first: Pose(np.eye(3), np.median(self._views[first].points, axis=0))}
-        self.poses, self._posed = dict(anchor), 1
-        while waiting := [k for k in self._views if k not in self.poses]:
+        """Grow a model from the first view, or if that is bad a later one. Gives the first pose."""
+        usable, tries = list(self._views), []
+        for seed in dict.fromkeys(usable[len(usable) * k // 3] for k in range(3)):
+            self.poses = {seed: self._facing(seed)}
+            tries.append((self._grow(), self.poses))
+            if 2 * len(self.poses) > len(usable):
+                break
+        unplaced, poses = min(tries, key=lambda attempt: len(attempt[0]))
+        first = min(poses)
+        move = poses[first].inverse() @ self._facing(first)
+        self.poses, self._posed = {k: pose @ move for k, pose in poses.items()}, len(usable)
+        self._drop(dict.fromkeys(unplaced, _UNPLACED))
+        return {first: self.poses[first]}
+
+    def _facing(self, index: int) -> Pose:
+        return Pose(np.eye(3), np.median(self._views[index].points, axis=0))
+
+    def _grow(self) -> list[int]:
+        """Find the model of the placed views in the others, again and again. Gives those left."""
+        while waiting := [k for k in self._views if k not in self.poses and k not in self.dropped]:
             found = run_jobs(partial(self._find, self._model()), waiting, self._threads)
             best = max(score for _, score in found)
             if best < _LEAST_SCORE:
@@ -213,9 +247,8 @@ class _Work:
                 for k, (pose, score) in zip(waiting, found, strict=True)
                 if score >= max(0.7 * best, _LEAST_SCORE)
             }
-        self.poses, self._posed = dict(sorted(self.poses.items())), len(self._views)
-        self._drop(dict.fromkeys(waiting, "it shares too little surface with the others"))
-        return anchor
+        self.poses = dict(sorted(self.poses.items()))
+        return waiting
 
     def _find(self, part: PreparedModel, index: int) -> tuple[Pose, float]:
         """A view's pose and its score; 0 if it puts surface where the placed views saw none."""
@@ -241,13 +274,30 @@ def _fit(part: PreparedModel, view: Cutout, pose: Pose) -> float:
 
 
 def checked_view_pose(pose: Pose, view: Cutout) -> Pose:
+    """For a view that has no others to be compared with."""
+    pose = _rigid(pose)
+    if complaint := _units_complaint(pose, view):
+        raise SixdofError(complaint)
+    return pose
+
+
+def _rigid(pose: Pose) -> Pose:
     if pose.shape or np.abs(pose.R @ pose.R.T - np.eye(3)).max() > 0.1 or np.linalg.det(pose.R) < 0:
         raise SixdofError("its pose must be one rotation and translation")
-    measured, stated = np.linalg.norm(np.median(view.points, axis=0)), np.linalg.norm(pose.t)
-    if stated and not 1 / 5 < measured / stated < 5:
-        raise SixdofError(
-            f"its pose puts the object {stated:.3g} mm away, but its depth {measured:.3g} mm; both "
-            "must be in millimetres (see depth_scale), not metres"
-        )
     U, _, Vt = np.linalg.svd(pose.R)  # Some data sets' rotations are a little off.
     return Pose(U @ Vt, pose.t)
+
+
+def _units_complaint(pose: Pose, view: Cutout) -> str | None:
+    """An object's origin may lie anywhere, but seldom just where other units would put it."""
+    middle = np.median(view.points, axis=0)
+    measured, stated = np.linalg.norm(middle), np.linalg.norm(pose.t)
+    if not stated or 1 / 5 < measured / stated < 5:
+        return None
+    aside = np.linalg.norm(pose.t * measured / stated - middle)
+    if measured < 100 * stated and aside > np.linalg.norm(np.ptp(view.points, axis=0)):
+        return None
+    return (
+        f"its pose puts the object {stated:.3g} mm away, but its depth {measured:.3g} mm; both "
+        "must be in millimetres (see depth_scale), not metres"
+    )

@@ -39,6 +39,11 @@ def template_of(view: Cutout, box: Box, *, features: bool) -> Template:
             f"only {inside.mean():.0%} of the masked depth lies in the given box; check the pose, "
             "the size and their units"
         )
+    if (span := np.linalg.norm(np.ptp(points[inside], axis=0))) < 0.25 * diagonal:
+        raise SixdofError(
+            f"the masked depth is {span:.0f} mm across, but the given box {diagonal:.0f} mm; check "
+            "the size and its units"
+        )
     points, normals = points[inside], (view.normals[pixels] @ box.pose.R)[inside]
 
     def denied(copies: Floats) -> Floats:

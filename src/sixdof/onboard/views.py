@@ -110,6 +110,24 @@ class Cutout:
         gaps = distance_transform_edt(self.mask) - distance_transform_edt(~self.mask)
         return (gaps - 0.5 * np.sign(gaps)).astype(np.float32)
 
+    @cached_property
+    def on_support(self) -> Bools:
+        """The pixels of large planes that reach beyond the mask and have the object before them."""
+        planes, labels = self.scene.planes.table, self.scene.plane_labels()
+        own, rest = (np.bincount(labels[x], minlength=len(planes)) for x in (self.mask, ~self.mask))
+        is_large = planes[:, 4] > self.mask.sum() * self.pixel_mm**2
+        depths = self.points[:: len(self.points) // 500 + 1] @ planes[:, :3].T - planes[:, 3]
+        is_behind = (depths < 3 * self.noise_mm + self.pixel_mm).mean(axis=0) > 0.9
+        return (is_large & is_behind & (rest > own))[labels] & (labels > 0)
+
+    @cached_property
+    def clutter(self) -> Bools:
+        """Other things and their shadows, behind which the object may go on."""
+        from scipy.ndimage import binary_dilation, binary_opening
+
+        others = binary_opening(~self.mask & (self.depth_mm > 0) & ~self.on_support, iterations=2)
+        return binary_dilation(others, iterations=12, mask=~self.mask & ~self.on_support)
+
     def spread(self, count: int) -> tuple[Ints, Ints]:
         """The rows and columns of about that many pixels with normals, in a mixed order."""
         rows, cols = np.nonzero(self.solid & self.normals.any(axis=2))

@@ -19,6 +19,7 @@ from sixdof.render.color import Light, render_color
 from sixdof.synth.physics import settle
 from sixdof.synth.plan import ScenePlan
 
+_NEAREST_MM = 70.0  # As close as a depth camera works.
 _DOWN = np.array([0.0, 0.0, -1.0])
 _LOWEST_CAMERA_DEG = {"table": 30.0, "bin": 62.0}
 
@@ -117,7 +118,7 @@ def shoot(stage: Stage, plan: ScenePlan, index: int, im_id: int) -> Shot:
 
 def viewing_distance(stage: Stage, camera: Camera) -> float:
     tangent = min(camera.width / camera.K[0, 0], camera.height / camera.K[1, 1]) / 2
-    return float(stage.radius_mm * np.hypot(1, 1 / tangent))
+    return float(max(stage.radius_mm * np.hypot(1, 1 / tangent), stage.radius_mm + _NEAREST_MM))
 
 
 def _camera_pose(
