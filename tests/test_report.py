@@ -353,6 +353,8 @@ def test_bad_input_leaves_an_earlier_report_alone(cli, results, pristine, tmp_pa
     assert "line 18: R has 3 numbers" in cli("report", tmp_path / "bad.csv", *command).error
     assert "given twice" in cli("report", results, results, *command).error
     assert "--name 1 times" in cli("report", results, *command, "--name", "a", "--name", "b").error
+    twins = results, shutil.copy(results, tmp_path / "twin.csv")
+    assert "have one name" in cli("report", *twins, *command, "--name", "a", "--name", "a").error
     assert "no meaning" in cli("report", results, *command, "--bbox-type", "modal").error
     assert "replace" in cli("report", results, "--dataset", pristine, "--out", results).error
     assert "--dataset" in cli("report", results, "--out", out).error

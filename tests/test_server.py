@@ -215,20 +215,17 @@ def test_publishing_shares_one_submissions_scores_and_nothing_else(
     assert bob.get(path).status_code == 404
 
 
-def test_hidden_ground_truth_shows_in_nothing_but_the_totals(site, db, ada, truth, file_of, caplog):
+def test_hidden_ground_truth_shows_in_nothing_but_the_totals(site, db, ada, truth, file_of):
     one = site.scored(ada, file_of(truth[:1]))
     assert one["details"] is None
     assert one["scores"] == dict.fromkeys(one["scores"], 1 / 16)
     assert "Object" not in ada.get(f"/submissions/{one['id']}").text.partition("<main")[2]
     assert everything_in(db)["submissions"][0].details == {}
 
-    # The scorer's own message about units would give the distance of this one instance.
+    # The scorer's refusal of other units would tell that this instance is there.
     pose = sixdof.Pose(truth[0].pose.R, 1000 * truth[0].pose.t)
-    failed = site.scored(ada, file_of([truth[0]._replace(pose=pose)]))
-    assert (failed["state"], failed["error"], failed["scores"]) == ("failed", FAILURE, {})
-    assert not re.search(r"\d", FAILURE)
-    distance = re.search(r"the ground truth is about \d+ mm", caplog.text)[0]
-    assert distance not in ada.get(f"/submissions/{failed['id']}").text + str(everything_in(db))
+    far = site.scored(ada, file_of([truth[0]._replace(pose=pose)]))
+    assert (far["state"], far["error"], far["scores"][AR]) == ("scored", None, 0)
     assert ada.get("/api/benchmarks").json() == [
         {"task": "localization", "dataset": "widgets", "public_truth": False}
     ]
@@ -260,7 +257,8 @@ def test_bad_files_are_refused_at_once_and_cost_no_submission(
         ("localization", gzip.compress(good)[:-20], ": the gzip data is damaged"),
         ("localization", gzip.compress(b" " * 10**7), ": the file unpacks to over 1,000,000"),
         ("localization", b" " * (10**6 + 1), ": the file is over the limit of 1 MB"),
-        ("segm", good, ": JSON is malformed"),
+        ("segm", good, ": this is not JSON"),
+        ("segm", b'[{"image_id"' * 21, ": more than the limit of 20 estimates"),
         ("segm", shape % b'"bbox": [1, 1, 2, 2]', ": no entry has a segmentation"),
         (
             "segm",
@@ -272,7 +270,7 @@ def test_bad_files_are_refused_at_once_and_cost_no_submission(
     assert ada.upload(b" " * 2 * 10**6).status_code == 413
     part = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
     kind, chunks = (
-        {"Content-Type": "multipart/form-data; boundary=x"},
+        {"Content-Type": "multipart/form-data; boundary=x", "Authorization": f"Bearer {ada.token}"},
         iter([part, b" " * 2 * 10**6]),
     )
     assert ada.client.post("/api/submissions", content=chunks, headers=kind).status_code == 413
@@ -455,13 +453,15 @@ def test_failures_can_be_scored_again_and_do_not_block_the_queue(
         site.work()
         return [ada.get(f"/api/submissions/{id}").json().get("state") for id in ids]
 
-    assert states() == ["failed", "failed", "scored"]
+    assert states() == ["failed", "queued", "scored"]
+    assert ada.get(f"/api/submissions/{ids[0]}").json()["error"] == FAILURE
+    assert dataset.name in cli("serve", "rescore", "--database", address).error
+    assert states() == ["failed", "queued", "scored"]
     away.rename(dataset)
-    assert cli("serve", "delete", ids[0], "--database", address).status == 0
     assert cli("serve", "rescore", "--failed", "--database", address, "--json").json == {
         "queued": 1
     }
-    assert states() == [None, "scored", "scored"]
+    assert states() == ["scored"] * 3
 
 
 @both
@@ -474,7 +474,7 @@ def test_a_running_server_follows_the_organisers_changes(site, ada, dataset, res
     assert list(before["details"]["per_scene"]) == ["1", "7"]
     with editing(dataset / "test_targets_bop19.json") as targets:
         del targets[3:]
-    serve("add", dataset, "--replace")
+    assert "public truth from True to False" in serve("add", dataset, "--replace").err
     path = f"/api/submissions/{before['id']}"
     assert ada.get(path).json() == before | {"details": None}
     assert serve("rescore").out == "Queued 1 submission\n"
@@ -485,6 +485,29 @@ def test_a_running_server_follows_the_organisers_changes(site, ada, dataset, res
     serve("delete", before["id"])
     assert serve("remove", "widgets").status == 0
     assert "No benchmark yet" in ada.get("/").text
+
+
+def test_a_strangers_upload_is_not_read_and_a_files_name_stays_true(site, ada, results):
+    def unread():
+        raise AssertionError
+        yield
+
+    stranger = site.person().client
+    assert stranger.post("/api/submissions", content=unread()).status_code == 401
+    assert stranger.post("/submit", content=unread(), follow_redirects=False).status_code == 303
+
+    def send(name):
+        return ada.client.post(
+            "/api/submissions",
+            data={"method": "m", "modality": "rgb", "unseen": False},
+            files={"file": (name, gzip.compress(results.read_bytes()))},
+            headers={"Authorization": f"Bearer {ada.token}"},
+        ).json()
+
+    assert "named for the split val" in send("m_widgets-val.csv.gz")["detail"]
+    back = ada.get(f"/api/submissions/{send('m_widgets-test.csv.gz')['id']}/file")
+    assert back.content == results.read_bytes()
+    assert back.headers["Content-Disposition"].endswith(".csv")
 
 
 def test_the_openapi_description_has_every_route_of_the_api(site):

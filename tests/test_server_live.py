@@ -77,14 +77,14 @@ def url(tmp_path_factory, pristine):
 def test_submit_prints_the_scores_of_eval_or_one_line(url, cli, results, pristine, monkeypatch):
     with httpx2.Client(base_url=url) as client:
         monkeypatch.setenv("SIXDOF_TOKEN", Person(client, "bob").token)
-    file = shutil.copy(results, results.with_name("ours_widgets-test.csv"))
+    file = shutil.copy(results, results.with_name("v1.5_widgets-test.csv"))
     command = ["submit", file, "--server", url]
-    assert "ours is a new method" in cli(*command).error
+    assert "v1.5 is a new method" in cli(*command).error
     got = cli(*command, "--modality", "rgbd", "--unseen", "--json").json
     expected = cli("eval", file, "--dataset", pristine, "--json").json
     assert got["scores"].items() <= expected.items()
     assert (got["method"]["name"], got["method"]["unseen"], got["published"]) == (
-        "ours",
+        "v1.5",
         True,
         False,
     )

@@ -140,6 +140,8 @@ def _study(
     notes: list[str],
 ) -> Study:
     ranked = sorted(methods, key=lambda method: -method.trial.score())
+    if len({one.name for one in ranked}) < len(ranked):
+        raise SixdofError(f"two files for {label or task} have one name; give each its own")
     said = [text for one in ranked for text in one.scores["notes"] + one.scores["warnings"]]
     intervals = bootstrap([method.trial for method in ranked], options.threads)
     return Study(task, label, dataset, ranked, intervals, list(dict.fromkeys(notes + said)))

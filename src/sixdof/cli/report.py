@@ -39,7 +39,9 @@ def report(
     tables: Annotated[
         Path | None, typer.Option(help="Also write each table here as CSV, Markdown and LaTeX.")
     ] = None,
-    cases: Annotated[int, typer.Option(min=0, help="Pictures of failures for each method.")] = 12,
+    cases: Annotated[
+        int, typer.Option(min=0, max=500, help="Pictures of failures for each method.")
+    ] = 12,
     split: Split = None,
     sensor: Sensor = None,
     models: Models = None,
@@ -59,12 +61,15 @@ def report(
     foreign = set().union(*OPTIONS_OF.values()) - OPTIONS_OF[task] - {"dataset"}
     foreign = foreign - {"split"} if task is Task.NOCS else foreign | {"symmetric"}
     refuse_options(context.params, sorted(foreign & set(context.params)), f"for the task {task}")
-    if name and not len(set(name)) == len(name) == len(results):
-        raise SixdofError(f"give --name {len(results)} times, with another name for each file")
+    if name and not (len(name) == len(results) and all(map(str.strip, name))):
+        raise SixdofError(f"give --name {len(results)} times, with a name for each file")
+    named: dict[str, list[Path]] = {}
+    for one, file in zip(name or (), results, strict=False):
+        named.setdefault(one, []).append(file)
     check_outputs([out], [*results, targets])
     with progress_bar("Scoring") as progress:
         made = make_report(
-            dict(zip(name, results, strict=True)) if name else results,
+            named or results,
             dataset or (),
             task.value,
             split=split,
@@ -113,10 +118,13 @@ def overlay(
 ) -> None:
     """Draw one image's estimates and ground truth, beside the difference of their depths."""
     from sixdof.evaluate.submissions import datasets_for
+    from sixdof.formats.coco import is_coco_file
     from sixdof.formats.images import check_image_name, write_image
     from sixdof.report.comparison_picture import draw_results
 
     check_image_name(out)
+    if is_coco_file(results):
+        raise SixdofError(f"{results}: an overlay draws poses, which come as CSV")
     (opened,) = datasets_for([results], [dataset], split, sensor=sensor, models=models)
     write_image(out, draw_results(results, opened, scene, image, obj_id=obj_id))
     say(as_json, f"Wrote {out}", out=str(out))

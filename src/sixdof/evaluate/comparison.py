@@ -41,9 +41,10 @@ class Comparison:
         self.matrices = results.poses[rows[order]].as_matrix()
         self.pairs = pair_up(self.groups, truth.groups)
         self.est, self.gt = self.pairs.T
-        check_result_units(
-            results.source, self.matrices[self.est, :3, 3], truth.matrices[self.gt, :3, 3]
-        )
+        if truth.check_units:
+            check_result_units(
+                results.source, self.matrices[self.est, :3, 3], truth.matrices[self.gt, :3, 3]
+            )
 
     def measure(
         self, error: Callable[[Model, Floats, Floats, Ints], Floats], columns: int = 1

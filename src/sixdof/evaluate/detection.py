@@ -107,13 +107,21 @@ class DetectionScorer:
         *,
         targets: StrPath | None = None,
         image_size: tuple[int, int] | None = None,
+        check_units: bool = True,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> None:
         self.dataset = as_dataset(dataset)
         delta_mm = vsd_delta_mm(self.dataset.name)
         self._truth = GroundTruth(
-            self.dataset, targets, image_size, delta_mm, threads, progress, detection=True
+            self.dataset,
+            targets,
+            image_size,
+            delta_mm,
+            threads,
+            progress,
+            detection=True,
+            check_units=check_units,
         )
 
     def score(self, results: ResultsLike) -> DetectionScores:

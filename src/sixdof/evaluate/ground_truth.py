@@ -32,8 +32,9 @@ class GroundTruth:
         progress: Progress | None,
         *,
         detection: bool = False,
+        check_units: bool = True,
     ) -> None:
-        self.threads, self.progress = threads, progress
+        self.threads, self.progress, self.check_units = threads, progress, check_units
         self.notes: list[str] = []
         path = dataset.targets_path(targets, detection=detection)
         wanted = read_targets(path) if path else None

@@ -26,7 +26,8 @@ class Scorer:
 
     `targets` is a targets file other than the split's own. `vsd_delta_mm` is by default 15, and 5
     for ITODD. `image_size` (width, height) is needed only if the data set has no images at all.
-    Up to `depth_cache_mb` of 16-bit depth images stay decoded between calls.
+    Up to `depth_cache_mb` of 16-bit depth images stay decoded between calls. Without
+    `check_units`, results in another unit score badly, where a refusal would tell of the truth.
     """
 
     def __init__(
@@ -37,13 +38,20 @@ class Scorer:
         vsd_delta_mm: float | None = None,
         image_size: tuple[int, int] | None = None,
         depth_cache_mb: float = 128,
+        check_units: bool = True,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> None:
         self.dataset = as_dataset(dataset)
         self._delta_mm = _delta_mm(self.dataset, vsd_delta_mm)
         self._truth = GroundTruth(
-            self.dataset, targets, image_size, self._delta_mm, threads, progress
+            self.dataset,
+            targets,
+            image_size,
+            self._delta_mm,
+            threads,
+            progress,
+            check_units=check_units,
         )
         for image in self._truth.images:
             depth_cache_mb -= 2 * image.camera.width * image.camera.height / 1e6

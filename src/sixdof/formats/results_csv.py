@@ -70,13 +70,12 @@ def parse_results_name(path: StrPath) -> tuple[str | None, str | None]:
 
 
 def result_name(path: StrPath) -> str:
-    """The file's name without its ending, which in an official name starts at the first dot."""
+    """Without its ending, which in an official name starts at the first dot after the method."""
     name = Path(path).name
-    return (
-        name.partition(".")[0]
-        if parse_results_name(name)[0]
-        else Path(name.removesuffix(".gz")).stem
-    )
+    if parse_results_name(name)[0]:
+        method, _, rest = name.partition("_")
+        return f"{method}_{rest.partition('.')[0]}"
+    return Path(name.removesuffix(".gz")).stem
 
 
 def _text_lines(path: StrPath) -> Iterator[str]:

@@ -99,23 +99,26 @@ class Report:
 
 
 def make_report(
-    results: StrPath | Sequence[StrPath] | Mapping[str, StrPath],
+    results: StrPath | Sequence[StrPath] | Mapping[str, StrPath | Sequence[StrPath]],
     dataset: StrPath | Sequence[StrPath] = (),
     task: str = "localization",
     **options: Any,
 ) -> Report:
-    """Score and diagnose each results file, which is one method. A mapping gives their names.
+    """Score and diagnose each results file, which is one method. A mapping gives their names,
+    and may hold a method's file for each of several data sets.
 
     `dataset` and `task` are as for `sixdof eval`, and so are the `options`: `split`, `sensor`,
     `models`, `targets`, `image_size`, `vsd_delta_mm`, `modal`, `class_names`, `symmetric`,
     `threads` and `progress`.
     """
-    files = _paths(list(results.values()) if isinstance(results, Mapping) else results)
+    named = results if isinstance(results, Mapping) else {"": results}
+    given = [(name, file) for name, own in named.items() for file in _paths(own)]
+    files = [file for _, file in given]
     if not 0 < len(files) <= MOST_FILES:
         raise SixdofError(f"{len(files)} results files given, expected 1 to {MOST_FILES}")
     if twice := next((file for k, file in enumerate(files) if file in files[:k]), None):
         raise SixdofError(f"{twice}: this file is given twice")
-    names = list(results) if isinstance(results, Mapping) else _names(files)
+    names = [name for name, _ in given] if isinstance(results, Mapping) else _names(files)
     settings = Options(**options)
     found = studies(dict(zip(files, names, strict=True)), _paths(dataset), task, settings)
     if not (chapters := [Chapter(study) for study in found]):

@@ -50,7 +50,7 @@ def _viewer(
 ) -> User | None:
     user = given and accounts.holder_of(server.db, given.credentials, token=True)
     if given and not user:
-        raise _unknown("the token is wrong or revoked")
+        raise unknown("the token is wrong or revoked")
     return user or None
 
 
@@ -59,14 +59,14 @@ Viewer: TypeAlias = Annotated[User | None, Depends(_viewer)]
 
 async def _caller(user: Viewer) -> User:
     if user is None:
-        raise _unknown("this needs a token")
+        raise unknown("this needs a token")
     return user
 
 
 Caller: TypeAlias = Annotated[User, Depends(_caller)]
 
 
-def _unknown(reason: str) -> Refusal:
+def unknown(reason: str) -> Refusal:
     challenge = {"WWW-Authenticate": "Bearer"}
     return Refusal(f"{reason}; make one on your account's page", 401, challenge)
 

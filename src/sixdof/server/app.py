@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sixdof.errors import located
-from sixdof.server import account_pages, api, pages
+from sixdof.server import account_pages, accounts, api, pages
 from sixdof.server.browser import see, visit_of
 from sixdof.server.context import Server
 from sixdof.server.database import Database
@@ -50,7 +50,7 @@ def create_app(db: Database, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.server = server
-    app.add_middleware(_guarded, settings)
+    app.add_middleware(_guarded, server)
     for error in (Refusal, HTTPException, RequestValidationError):
         app.add_exception_handler(error, _answer)
     large = APIRouter(max_body_size=settings.upload_bytes + _FORM_BYTES)
@@ -81,9 +81,8 @@ def _answer(request: Request, error: Exception) -> Response:
     """One line for the API, and a page for a browser."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        error = Refusal(
-            f"{first['loc'][-1]}: {first['msg']}", 404 if "path" in first["loc"] else 422
-        )
+        place = "the body" if first["type"] == "json_invalid" else first["loc"][-1]
+        error = Refusal(f"{place}: {first['msg']}", 404 if "path" in first["loc"] else 422)
     elif isinstance(error, HTTPException):
         if error.status_code == 303 and error.headers:
             return see(error.headers["Location"])
@@ -95,8 +94,21 @@ def _answer(request: Request, error: Exception) -> Response:
     return visit_of(request.app.state.server, request).page("error", error)
 
 
-def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
-    """Adds our headers. Also explains the size limit, which the routers enforce with bare text."""
+def _guarded(app: ASGIApp, server: Server) -> ASGIApp:
+    """Adds our headers, and turns down an upload that is too large or a stranger's, unread."""
+    settings = server.settings
+
+    def early_answer(request: Request, length: int) -> Response | None:
+        if length > settings.upload_bytes + _FORM_BYTES:  # The routers say so with bare text.
+            refusal = Refusal(f"the file is over the limit of {settings.upload_mb} MB", 413)
+            return _answer(request, refusal)
+        if request.url.path == "/submit" and not visit_of(server, request).user:
+            return see("/login")
+        if request.url.path == "/api/submissions":
+            token = request.headers.get("Authorization", "").partition(" ")[2]
+            if not accounts.holder_of(server.db, token, token=True):
+                return _answer(request, api.unknown("the token is wrong, revoked or missing"))
+        return None
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
@@ -104,12 +116,10 @@ def _guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        length = dict(scope.get("headers", ())).get(b"content-length", b"0")
-        if int(length) > settings.upload_bytes + _FORM_BYTES:
-            refusal = Refusal(f"the file is over the limit of {settings.upload_mb} MB", 413)
-            answer = await run_in_threadpool(_answer, Request(scope), refusal)
-            await answer(scope, receive, marked)
-        else:
-            await app(scope, receive, marked)
+        headers, answer = dict(scope.get("headers", ())), None
+        length = int(headers.get(b"content-length", b"0"))
+        if length > _FORM_BYTES or b"transfer-encoding" in headers:
+            answer = await run_in_threadpool(early_answer, Request(scope), length)
+        await (answer or app)(scope, receive, marked)
 
     return guarded

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
-from sixdof.errors import SixdofError, SixdofWarning
+from sixdof.errors import SixdofError, SixdofWarning, warn
 from sixdof.evaluate.coco import CocoScorer
 from sixdof.evaluate.detection import DetectionScorer
 from sixdof.evaluate.localization import Scorer
@@ -73,7 +73,18 @@ def register(
                     f"{name} is registered for {task} already; pass --replace, or another --name"
                 )
             benchmark.id, benchmark.revision = earlier.id, earlier.revision + 1
+            before, now = _options(earlier), _options(benchmark)
+            if changed := [f"{k} from {before[k]} to {now[k]}" for k in now if before[k] != now[k]]:
+                warn(f"this changes {', '.join(changed)}; earlier scores stay until a rescore")
         return session.merge(benchmark)
+
+
+def _options(benchmark: Benchmark) -> dict[str, Any]:
+    """Paths count from the data set's folder, so that a move changes none."""
+    source = dict(benchmark.source)
+    root = source.pop("root")
+    relative = {key: value and value.removeprefix(root) for key, value in source.items()}
+    return relative | {"public truth": benchmark.public_truth}
 
 
 def unregister(db: Database, task: str | None, name: str) -> None:
@@ -101,8 +112,17 @@ def matching(db: Database, task: str | None, dataset: str | None) -> list[Benchm
 
 def the_one(db: Database, task: str | None, dataset: str | None) -> Benchmark:
     if len(found := matching(db, task, dataset)) > 1:
-        raise Refusal(f"name the data set and the task: {_names(found)}")
+        lacking = "task" if dataset else "data set" if task else "data set and the task"
+        raise Refusal(f"name the {lacking}: {_names(found)}")
     return found[0]
+
+
+def dataset_of(benchmark: Benchmark) -> Dataset:
+    """Quick, and an error if the folder has gone."""
+    source = benchmark.source
+    return Dataset(
+        source["root"], source["split"], sensor=source["sensor"], models=source["models"]
+    )
 
 
 def judge_for(benchmark: Benchmark, threads: int | None) -> Callable[[Path], Outcome]:
@@ -124,13 +144,11 @@ def judge_for(benchmark: Benchmark, threads: int | None) -> Callable[[Path], Out
 
 
 def _scoring(benchmark: Benchmark, threads: int | None) -> Callable[[Any], Any]:
-    source, task = benchmark.source, benchmark.task
-    dataset = Dataset(
-        source["root"], source["split"], sensor=source["sensor"], models=source["models"]
-    )
+    source, task, dataset = benchmark.source, benchmark.task, dataset_of(benchmark)
     if task in ("localization", "detection"):
         kind = Scorer if task == "localization" else DetectionScorer
-        return kind(dataset, targets=source["targets"], threads=threads).score
+        # Whether a file is refused for its units would tell which objects an image holds.
+        return kind(dataset, targets=source["targets"], check_units=False, threads=threads).score
     scorer = CocoScorer(dataset, targets=source["targets"], threads=threads)
     return lambda results: scorer.score(results, "bbox" if task == "bbox" else "segm")
 

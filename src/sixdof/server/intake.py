@@ -1,5 +1,6 @@
 """Judging an upload by itself. No ground truth is near, so every message is safe to pass on."""
 
+import codecs
 import re
 import threading
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from sixdof.server.settings import Settings
 _GZIP_START = b"\x1f\x8b"
 _NEAREST_MM = 10
 _LINES_PER_ROW, _LONGEST_LINE = 6, 50_000
-_LATER_ROW = re.compile(rb"\n\d++[,;\t|]")
+_LATER_ROW = re.compile(rb'[\r\n][ "]*+\d++[ "]*+[,;\t|]')
 _READING = threading.Semaphore(2)  # Reading takes several times the file's size in memory.
 
 
@@ -41,7 +42,7 @@ def checked(upload: BinaryIO, name: str, task: str, settings: Settings) -> Itera
         with as_file(content) as path:
             try:
                 if task in ("bbox", "segm"):
-                    _check_shapes(path, task, settings.rows)
+                    _check_shapes(path, content, task, settings.rows)
                 else:
                     _check_poses(path, content, settings.rows)
             except SixdofError as error:
@@ -92,7 +93,10 @@ def _check_poses(path: Path, content: bytes, limit: int) -> None:
         )
 
 
-def _check_shapes(path: Path, task: str, limit: int) -> None:
+def _check_shapes(path: Path, content: bytes, task: str, limit: int) -> None:
+    if not content.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"[", b"{")):
+        raise SixdofError(f"{path}: this is not JSON, but this task takes COCO's results")
+    _check_count(path, max(content.count(b'"image_id"'), 1), limit)  # Far sooner than the reader.
     entries = read_coco_results(path)
     _check_count(path, len(entries), limit)
     ids = np.array([(one.scene_id, one.image_id) for one in entries])

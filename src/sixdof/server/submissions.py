@@ -7,7 +7,8 @@ from typing import BinaryIO
 from sqlalchemy import ColumnElement, delete, false, select, update
 from sqlalchemy.orm import Session, undefer
 
-from sixdof.server import intake
+from sixdof.formats.results_csv import parse_results_name
+from sixdof.server import benchmarks, intake
 from sixdof.server.database import Database
 from sixdof.server.refusals import DAY, HOUR, Refusal, checked_text, not_found, take_turn
 from sixdof.server.schema import IS_PUBLIC, Benchmark, Method, State, Submission, Upload, User
@@ -36,6 +37,9 @@ def accept(
     """
     name = checked_text("method's name", entry.method, 60)
     filename = "".join(filter(str.isprintable, entry.filename))[-120:] or "results"
+    named, split = parse_results_name(filename)
+    if named == benchmark.dataset and not (own := benchmark.source["split"]).startswith(split):
+        raise Refusal(f"{filename} is named for the split {split}, but {named} here is {own}")
     with db.begin() as session:
         limit = _SPARE_UPLOADS_PER_HOUR + settings.submissions_per_day
         take_turn(session, f"upload {user.id}", limit, HOUR, "uploads an hour")
@@ -46,7 +50,9 @@ def accept(
         method = _method_named(session, user, name, entry)
         keys = {"method_id": method.id, "benchmark_id": benchmark.id, "digest": digest}
         earlier = session.scalar(select(Submission).filter_by(**keys))
-        submission = earlier or Submission(**keys, filename=filename, published=False)
+        submission = earlier or Submission(
+            **keys, filename=filename.removesuffix(".gz"), published=False
+        )
         submission.published |= entry.publish
         if not earlier:
             what = f"submissions a day to {benchmark.dataset} ({benchmark.task})"
@@ -95,6 +101,8 @@ def remove(db: Database, user: User | None, submission_id: str) -> None:
 
 
 def requeue(db: Database, *, only_failed: bool) -> int:
+    for benchmark in benchmarks.listed(db):
+        benchmarks.dataset_of(benchmark)  # Scores that cannot be made anew stay as they are.
     which = [Submission.state == State.FAILED.value] * only_failed
     change = update(Submission).where(*which).values(state=State.QUEUED.value, tries=0)
     with db.begin() as session:

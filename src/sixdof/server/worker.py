@@ -2,12 +2,13 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import select, tuple_, update
 
 from sixdof.errors import SixdofError
 from sixdof.server import benchmarks
@@ -18,12 +19,12 @@ from sixdof.server.refusals import forget_old_turns
 from sixdof.server.schema import Benchmark, State, Submission, Upload
 
 FAILURE = (
-    "This file could not be scored. Check that t is in millimetres, and that masks have the size "
-    "of their images. Only the organiser sees the reason, which could tell of the ground truth."
+    "This file could not be scored. Check that masks have the size of their images. "
+    "Only the organiser sees the reason, which could tell of the ground truth."
 )
 
 _MOST_TRIES = 5  # A file that keeps killing the process must not keep the others waiting.
-_IDLE_SECONDS = 2
+_IDLE_SECONDS, _HELD_SECONDS = 2, 60
 _log = logging.getLogger("sixdof.server")
 
 
@@ -32,6 +33,7 @@ class Worker:
         self._db, self._threads = db, threads
         self._judges: dict[str, tuple[int, Callable[[Path], Outcome]]] = {}
         self._tried: set[tuple[str, int]] = set()
+        self._held: dict[tuple[str, int], float] = {}
         self._woken, self._stopped = threading.Event(), threading.Event()
 
     def wake(self) -> None:
@@ -51,17 +53,28 @@ class Worker:
     def score_next(self) -> bool:
         """Score the submission that has waited longest; False if there is none."""
         waiting = select(Submission).where(Submission.state == State.QUEUED.value)
+        held = [key for key, until in self._held.items() if time.monotonic() < until]
+        waiting = waiting.where(
+            Submission.benchmark.has(tuple_(Benchmark.id, Benchmark.revision).not_in(held))
+        )
         with self._db() as session:
             job = session.scalar(waiting.order_by(Submission.created).limit(1))
             upload = job and session.get(Upload, job.id)
         if not (job and upload):
             return False
+        try:
+            benchmarks.dataset_of(job.benchmark)
+            judge = self._judge(job.benchmark)
+        except SixdofError as error:  # No fault of the file, so it waits for the organiser.
+            _log.error("%s cannot be scored: %s", job.benchmark.dataset, error)
+            self._held[job.benchmark.id, job.benchmark.revision] = time.monotonic() + _HELD_SECONDS
+            return True
         self._store(job, tries=job.tries + 1)
         try:
             if job.tries >= _MOST_TRIES:
                 raise SixdofError(f"the server stopped {job.tries} times while scoring it")
             with as_file(upload.content) as path:
-                outcome = self._judge(job.benchmark)(path)
+                outcome = judge(path)
         except Exception as error:
             unforeseen = not isinstance(error, SixdofError)
             _log.error("submission %s failed: %s", job.id, error, exc_info=unforeseen)
