@@ -1,38 +1,20 @@
 """The data set tools: annotation beside the official scripts, synthesis, and its sensor model.
 
     python benchmarks/dataset_tools.py DATA [--peer 'python bop_toolkit/scripts/{script}.py']
-                                       [--only annotation|growth|synthesis|sensor]
+                                       [--only annotation|synthesis|sensor]
 
 DATA holds `replay/lmo` and `real/`. Commands are timed as whole processes, with kernels compiled.
 """
 
 import argparse
 import json
-import os
 import shlex
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-OURS = sys.executable, "-m", "sixdof"
-
-
-def timed(*words, **settings):
-    """Seconds, peak megabytes and output."""
-    with tempfile.TemporaryFile() as out:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            map(str, words), stdout=out, stderr=subprocess.DEVNULL, **settings
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"failed: {shlex.join(map(str, words))}")
-        seconds, _ = time.perf_counter() - start, out.seek(0)
-        return seconds, usage.ru_maxrss / 1e3, out.read()
+from timing import SIXDOF, time_process, with_bop_path
 
 
 def bare_copy(source, root):
@@ -40,10 +22,26 @@ def bare_copy(source, root):
     return shutil.copytree(source, root, ignore=shutil.ignore_patterns("scene_gt_*", "mask*"))
 
 
+def annotate_lmo(data, work):
+    """Masks, GT info and COCO of a copy of LM-O."""
+    root = bare_copy(data / "replay/lmo", work / "lmo")
+    return time_process(*SIXDOF, "dataset", "annotate", root)
+
+
+def official_annotation(peer, data, work):
+    """The seconds that each of the three official scripts takes for the same."""
+    bare_copy(data / "replay/lmo", work / "lmo")
+    commands = [shlex.split(peer.format(script=f"calc_gt_{s}")) for s in ("info", "masks", "coco")]
+    return [
+        time_process(*words, "--dataset", "lmo", env=with_bop_path(work), cwd=work).seconds
+        for words in commands
+    ]
+
+
 def annotation(options, work):
     source, root = options.data / "replay/lmo", work / "lmo"
-    runs = [timed(*OURS, "dataset", "annotate", bare_copy(source, root)) for _ in range(6)][1:]
-    ours = statistics.median(seconds for seconds, _, _ in runs)
+    runs = [annotate_lmo(options.data, work) for _ in range(6)][1:]
+    ours = statistics.median(one.seconds for one in runs)
     pairs = [
         json.loads(path.read_text())
         for path in (
@@ -54,75 +52,35 @@ def annotation(options, work):
     pairs = [pair for key in pairs[1] for pair in zip(pairs[0][key], pairs[1][key], strict=True)]
     pixels = max(abs(a["px_count_all"] / b["px_count_all"] - 1) for a, b in pairs)
     fraction = max(abs(a["visib_fract"] - b["visib_fract"]) for a, b in pairs)
-    print(f"Masks, GT info and COCO: {ours:.2f} s, {runs[0][1]:.0f} MB")
+    print(f"Masks, GT info and COCO: {ours:.2f} s, {runs[0].peak_mb:.0f} MB")
     print(f"Largest difference: px_count_all {pixels:.2%}, visib_fract {fraction:.4f}")
     shutil.rmtree(bare_copy(source, root) / "models_eval")
     for path in (root / "models/models_info.json", root / "test_targets_bop19.json"):
         path.unlink()
-    whole = timed(*OURS, "dataset", "annotate", root)[0]
+
+    def seconds(*words):
+        return time_process(*SIXDOF, "dataset", *words).seconds
+
+    whole = seconds("annotate", root)
     print(f"With model info, symmetries, evaluation meshes and targets too: {whole:.2f} s")
-    print(f"Check: {timed(*OURS, 'dataset', 'check', root)[0]:.2f} s")
-    print(
-        "To WebDataset: "
-        f"{timed(*OURS, 'dataset', 'convert', root, work / 'wds', '--to', 'webdataset')[0]:.2f} s"
-    )
+    print(f"Check: {seconds('check', root):.2f} s")
+    print(f"To WebDataset: {seconds('convert', root, work / 'wds', '--to', 'webdataset'):.2f} s")
     if options.peer:
-        bare_copy(source, root)
-        flags, settings = (
-            ["--dataset", "lmo"],
-            {"env": os.environ | {"BOP_PATH": str(work)}, "cwd": work},
-        )
-        scripts = "calc_gt_info", "calc_gt_masks", "calc_gt_coco"
-        times = [
-            timed(*shlex.split(options.peer.format(script=s)), *flags, **settings)[0]
-            for s in scripts
-        ]
+        times = official_annotation(options.peer, options.data, work)
         print(
             f"Official: {' + '.join(f'{t:.1f}' for t in times)} s, {sum(times) / ours:.1f} and "
             f"{sum(times) / whole:.1f} times ours"
         )
 
 
-def growth(_, work):
-    camera = work / "camera.json"
-    camera.write_text(
-        json.dumps({"fx": 1200, "fy": 1200, "cx": 512, "cy": 512, "width": 1024, "height": 1024})
-    )
-    for name, *flags in (
-        ("50 frames of 10", "--scenes", 2, "--frames", 25),
-        ("500 frames of 10", "--scenes", 20, "--frames", 25),
-        (
-            "10 frames of 300, 1024x1024",
-            "--layout",
-            "bin",
-            "--objects",
-            300,
-            "--scenes",
-            1,
-            "--frames",
-            10,
-            "--camera",
-            camera,
-        ),
-    ):
-        made, root = work / name, work / "bare"
-        seconds, peak, out = timed(*OURS, "synth", "--parts", 10, "--out", made, "--json", *flags)
-        cells = [
-            f"{seconds:.1f} s ({json.loads(out)['physics_seconds']:.1f} s physics), {peak:.0f} MB"
-        ]
-        for command in (("annotate", bare_copy(made, root)), ("check", root)):
-            cells.append("{:.1f} s, {:.0f} MB".format(*timed(*OURS, "dataset", *command)))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
 def synthesis(options, work):
     for k, objects in enumerate((["--parts", 10], [options.data / "replay/lmo/models"])):
         flags = *objects, "--scenes", 8, "--frames", 25, "--objects", 10, "--json"
-        seconds, _, out = timed(*OURS, "synth", *flags, "--out", work / f"synth{k}")
-        done = json.loads(out)
+        run = time_process(*SIXDOF, "synth", *flags, "--out", work / f"synth{k}")
+        done = json.loads(run.output)
         print(
             f"{objects[0]}: {200 / done['rendering_seconds']:.0f} frames a second; "
-            f"{200 / seconds:.0f} for the whole command"
+            f"{200 / run.seconds:.0f} for the whole command"
         )
 
 
@@ -166,7 +124,7 @@ def sensor(options, work):
 
 
 def main():
-    jobs = {job.__name__: job for job in (annotation, growth, synthesis, sensor)}
+    jobs = {job.__name__: job for job in (annotation, synthesis, sensor)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda text: Path(text).resolve())
     parser.add_argument("--peer", help="The official toolkit's command, with {script} in it.")

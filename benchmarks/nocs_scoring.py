@@ -11,17 +11,32 @@ import json
 import pickle
 import shlex
 import statistics
-import subprocess
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+from timing import time_call, time_process
 
 import sixdof
 
 IMAGES = 2754
+
+
+def compare(results: Path, peer: str | None) -> tuple[float, float, float | None]:
+    """The seconds of our first call, of a later one, and of the peer's."""
+    given = json.loads(results.read_text())["images"]
+    images = [
+        {key: np.array(value) for key, value in one.items()} for one in islice(cycle(given), IMAGES)
+    ]
+    times = [time_call(lambda: sixdof.score_nocs(images, dense=True)).seconds for _ in range(4)]
+    theirs = None
+    if peer:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.pkl")
+            path.write_bytes(pickle.dumps(images))
+            theirs = float(time_process(*shlex.split(peer), path).output.split()[-1])
+    return times[0], statistics.median(times[1:]), theirs
 
 
 def main() -> None:
@@ -29,27 +44,9 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--peer")
     options = parser.parse_args()
-    given = json.loads(options.results.read_text())["images"]
-    images = [
-        {key: np.array(value) for key, value in one.items()} for one in islice(cycle(given), IMAGES)
-    ]
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        sixdof.score_nocs(images, dense=True)
-        times.append(time.perf_counter() - start)
-    ours = statistics.median(times[1:])
-    print(
-        f"sixdof, four variants: {ours:.2f} s ({times[0]:.2f} s for the first call, with imports)"
-    )
-    if options.peer:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "results.pkl")
-            path.write_bytes(pickle.dumps(images))
-            out = subprocess.run(
-                [*shlex.split(options.peer), path], capture_output=True, text=True, check=True
-            )
-        peer = float(out.stdout.split()[-1])
+    first, ours, peer = compare(options.results, options.peer)
+    print(f"sixdof, four variants: {ours:.2f} s ({first:.2f} s for the first call, with imports)")
+    if peer:
         print(f"published code, one variant: {peer:.1f} s ({peer / ours:.0f}x)")
 
 

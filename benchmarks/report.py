@@ -7,13 +7,11 @@ DATA holds `replay/`, `results/` and `nocs/`. Kernels are compiled first. Needs 
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import SIXDOF, time_process
 
 
 def tenfold(root: Path, results: Path, folder: Path) -> tuple[Path, Path]:
@@ -32,17 +30,6 @@ def tenfold(root: Path, results: Path, folder: Path) -> tuple[Path, Path]:
     lines = [f"{k},{line.partition(',')[2]}" for k in range(10) for line in lines]
     (folder / "tenfold.csv").write_text("\n".join([header, *lines]))
     return copy, folder / "tenfold.csv"
-
-
-def run(words: list[object]) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "sixdof", "report", *map(str, words)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def main() -> None:
@@ -72,8 +59,9 @@ def main() -> None:
             ("LM-O ten times", "detection", large, [many]),
         ]:
             words = [*files, "--task", task, "--out", out, *["--dataset", dataset] * bool(dataset)]
-            runs = [run(words) for _ in range(options.runs + 1)][1:]
-            seconds, peak = statistics.median(s for s, _ in runs), max(mb for _, mb in runs)
+            runs = [time_process(*SIXDOF, "report", *words) for _ in range(options.runs + 1)][1:]
+            seconds = statistics.median(one.seconds for one in runs)
+            peak = max(one.peak_mb for one in runs)
             size = out.stat().st_size / 1e6
             print(
                 f"| {label} | {task} | {seconds:.1f} s | {peak:.0f} MB | {size:.2f} MB |",

@@ -8,18 +8,16 @@ runs with its kernels compiled; nothing else is cached. Needs Linux or macOS.
 
 import argparse
 import json
-import os
 import shlex
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import SIXDOF, time_call, time_process, with_bop_path
 
 import sixdof
 
-OURS = f"{shlex.quote(sys.executable)} -m sixdof {{script}}"
+OURS = f"{shlex.join(SIXDOF)} {{script}}"
 JOBS = [
     ("Localization", "eval_bop19_pose", "megapose_lmo-test.csv", "--num_workers 2"),
     ("Localization", "eval_bop19_pose", "megapose_tless-test.csv", "--num_workers 2"),
@@ -36,23 +34,9 @@ def run(command: str, script: str, name: str, flags: str, data: Path) -> tuple[f
         words = [*shlex.split(command.format(script=script)), *flags.split(), "--eval_path", out]
         words += ["--result_filenames", name, "--results_path", str(data / "results")]
         words += ["--targets_filename", "test_targets_bop19.json"]
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            words,
-            env=os.environ | {"BOP_PATH": str(data / "replay")},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            raise SystemExit(f"failed: {shlex.join(words)}")
+        done = time_process(*words, env=with_bop_path(data / "replay"))
         (written,) = Path(out).glob("*/scores_bop*.json")
-        return (
-            seconds,
-            usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3),
-            json.loads(written.read_text()),
-        )
+        return done.seconds, done.peak_mb, json.loads(written.read_text())
 
 
 def repeated_call(script: str, name: str, flags: str, data: Path) -> float:
@@ -62,12 +46,8 @@ def repeated_call(script: str, name: str, flags: str, data: Path) -> float:
         data / "replay" / name.split("_")[1].split("-")[0]
     )
     extra = [] if script in kinds else flags.split()[1:]
-    times = []
-    for _ in range(6):
-        start = time.perf_counter()
-        scorer.score(data / "results" / name, *extra)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    runs = [time_call(lambda: scorer.score(data / "results" / name, *extra)) for _ in range(6)]
+    return statistics.median(one.seconds for one in runs[1:])
 
 
 def main() -> None:
@@ -76,7 +56,6 @@ def main() -> None:
     parser.add_argument("--peer", help="The official toolkit's command, with {script} in it.")
     options = parser.parse_args()
     data, rows = options.data.resolve(), []
-    # Commands first: a child's peak memory starts at that of this process.
     for _, *job in JOBS:
         ours = [run(OURS, *job, data) for _ in range(4)][1:]
         peer = run(options.peer, *job, data) if options.peer else None

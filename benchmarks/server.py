@@ -10,15 +10,16 @@ import argparse
 import json
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx2
 from sqlalchemy import insert
+from timing import SIXDOF, Process, time_call, time_process
 
 import sixdof
 from sixdof.evaluate.tasks import BOP_TASKS
@@ -26,7 +27,6 @@ from sixdof.server import accounts, benchmarks, database
 from sixdof.server.schema import Benchmark, Method, Submission, User
 from sixdof.server.settings import MODALITIES, Settings
 
-SIXDOF = [sys.executable, "-m", "sixdof"]
 BOARD = "/leaderboards/localization?dataset=lmo"
 PAGES = {
     "One data set": BOARD,
@@ -60,12 +60,34 @@ def fill(db: database.Database, benchmark: Benchmark, count: int) -> None:
             session.execute(insert(table), values)
 
 
+@dataclass
+class Server:
+    url: str
+    token: str
+    peak_mb: float | None = None
+    """Known once it has stopped."""
+
+
+@contextmanager
+def serving(address: str, dataset: Path, task: str, submissions: int) -> Iterator[Server]:
+    """A server for one data set and task, on an empty database that gets made-up submissions."""
+    with database.opened(address) as db:
+        benchmark = benchmarks.register(db, dataset, task)
+        if submissions:
+            fill(db, benchmark, submissions)
+        user = accounts.sign_up(db, Settings(), "runner", accounts.new_secret(), "", "")
+        token = accounts.create_token(db, user, "benchmark")
+    flags = "--database", address, "--port=0", "--submissions-per-day=100", "--json"
+    process, server = Process(*SIXDOF, "serve", *flags), Server("", token)
+    try:
+        server.url = json.loads(process.read_line())["url"]
+        yield server
+    finally:
+        server.peak_mb = process.wait(stop=True).peak_mb
+
+
 def report(label: str, work: Callable[[int], object], runs: int) -> None:
-    times = []
-    for k in range(runs):
-        start = time.perf_counter()
-        work(k)
-        times.append(1000 * (time.perf_counter() - start))
+    times = [1000 * time_call(partial(work, k)).seconds for k in range(runs)]
     slow = statistics.quantiles(times, n=20, method="inclusive")[-1]
     print(f"| {label} | {runs} | {statistics.median(times):.0f} ms | {slow:.0f} ms |", flush=True)
 
@@ -77,9 +99,7 @@ def measure(url: str, token: str, results: Path, requests: int) -> None:
 
     def from_command(k: int) -> None:
         words = ["submit", results, "--server", url, "--token", token, "--method", f"Command {k}"]
-        subprocess.run(
-            [*SIXDOF, *words, "--modality=rgb", "--seen"], check=True, capture_output=True
-        )
+        time_process(*SIXDOF, *words, "--modality=rgb", "--seen")
 
     print("| Request | Runs | Median | 95th percentile |\n" + "|---" * 4 + "|")
     from_python(-1)  # The server loads the ground truth as it starts.
@@ -99,19 +119,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         address = options.database or f"{folder}/server.db"
-        with database.opened(address) as db:
-            fill(db, benchmarks.register(db, options.data / "replay/lmo"), options.submissions)
-            user = accounts.sign_up(db, Settings(), "runner", accounts.new_secret(), "", "")
-            token = accounts.create_token(db, user, "benchmark")
-        words = ["serve", "--database", address, "--port=0", "--submissions-per-day=100", "--json"]
-        with subprocess.Popen([*SIXDOF, *words], stdout=subprocess.PIPE) as server:
-            try:
-                url = json.loads(server.stdout.readline())["url"]
-                measure(
-                    url, token, options.data / "results/megapose_lmo-test.csv", options.requests
-                )
-            finally:
-                server.terminate()
+        lmo, results = options.data / "replay/lmo", options.data / "results/megapose_lmo-test.csv"
+        with serving(address, lmo, "localization", options.submissions) as server:
+            measure(server.url, server.token, results, options.requests)
 
 
 if __name__ == "__main__":
