@@ -44,7 +44,7 @@ def median_run(run: Callable[[], Run], job: Job, out: Path, most: int = 5) -> Ru
     return sorted(runs)[(len(runs) - 1) // 2]
 
 
-def over_http(job: Job, made: Inputs, out: Path) -> Run:
+def over_http(job: Job, made: Inputs, out: Path) -> dict[str, Run]:
     dataset, task, results = job.upload or (job.board[0], "localization", None)
     methods = (f"Method {k}" for k in itertools.count())
     with (
@@ -62,11 +62,18 @@ def over_http(job: Job, made: Inputs, out: Path) -> Run:
 
         if results:  # Once one image is scored, the server has loaded its ground truth.
             upload(made.images(1) / results.name)
-        run = median_run(
-            lambda: time_call(lambda: upload(results) if results else page()), job, out
-        )
-    # The work is the server's, so this process's CPU time would say nothing.
-    return Run(run.seconds, run.seconds, server.peak_mb)
+        request = partial(upload, results) if results else page
+        run, runs = median_run(partial(time_call, request), job, out), {}
+        if results and not job.words:
+            words = *SIXDOF, "submit", results, "--server", server.url, "--token", server.token
+            runs["Command"] = median_run(
+                lambda: time_process(*words, "--modality=rgb", "--seen", "--method", next(methods)),
+                job,
+                out,
+            )
+    runs["HTTP"] = run._replace(peak_mb=server.peak_mb)
+    # The work is the server's, so the client's CPU time would say nothing.
+    return {way: one._replace(cpu_seconds=one.seconds) for way, one in runs.items()}
 
 
 def measure(case: Case, made: Inputs, out: Path) -> dict[str, list[Run]]:
@@ -81,7 +88,8 @@ def measure(case: Case, made: Inputs, out: Path) -> dict[str, list[Run]]:
             command = partial(time_process, *SIXDOF, *job.words)
             runs["Command"].append(median_run(command, job, out))
         if job.upload or job.board:
-            runs["HTTP"].append(over_http(job, made, out))
+            for way, run in over_http(job, made, out).items():
+                runs[way].append(run)
     return runs
 
 

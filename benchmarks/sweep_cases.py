@@ -50,6 +50,11 @@ def score(task: str, root: Path, *, http: bool = False) -> Job:
     return Job(words, partial(call, root / name), (root, task, root / name) if http else None)
 
 
+def submit(root: Path) -> Job:
+    """Localization. Its command is added once the server's address is known."""
+    return Job(upload=(root, "localization", root / "poses.csv"))
+
+
 def score_nocs(root: Path) -> Job:
     path = root / "results.json"
     return Job(["eval", path, "--task", "nocs"], partial(sixdof.score_nocs, path))
@@ -189,8 +194,7 @@ def cases(made: Inputs, out: Path) -> list[Case]:
     instances = "instances", (1, 30, 300), made.bin
     rows = [
         ("--help", lambda _: Job(["--help"]), ("", (None,), given)),
-        ("eval", partial(score, "localization", http=True), images(1000)),
-        ("eval", partial(score, "localization"), pixels(), faces, instances),
+        ("eval", partial(score, "localization"), images(1000), pixels(), faces, instances),
         ("eval detection", partial(score, "detection", http=True), images(1000)),
         ("eval bbox", partial(score, "bbox", http=True), images(1000)),
         ("eval segm", partial(score, "segm", http=True), images(1000)),
@@ -225,6 +229,7 @@ def cases(made: Inputs, out: Path) -> list[Case]:
         ("relative", relative, pixels()),
         ("report", partial(report, out=out), images(200), instances),
         ("overlay", partial(overlay, out=out), images(1000), pixels(), instances),
+        ("submit", submit, images(100)),
         (
             "leaderboard",
             lambda count: Job(board=(made.images(1), count)),

@@ -116,9 +116,8 @@ class PoseTrial(Trial):
 def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> PoseTrial:
     compared, truth = matches.compared, matches.compared.truth
     # The score drops surplus estimates and those of absent objects, but they explain misses.
-    index_of = {(scene_id, im_id): k for k, (scene_id, im_id) in enumerate(annotated.ids.tolist())}
     ids = results.ids
-    images = np.array([index_of.get((s, i), -1) for s, i in ids[:, :2].tolist()], np.int64)
+    images = truth.images_of(ids)
     outscored = matches.ranking is None and ~np.isin(np.arange(len(ids)), compared.positions)
     known = (images >= 0) & np.isin(ids[:, 2], list(truth.models))
     dropped = known & (outscored | (truth.groups_of(ids) < 0))
@@ -138,5 +137,5 @@ def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> 
         by_precision=matches.ranking is not None,
         recalls=RECALLS_101,
         annotated=annotated,
-        matrices=np.concatenate([compared.matrices, results.poses[dropped].as_matrix()]),
+        matrices=np.concatenate([compared.matrices, results.poses_of(dropped).as_matrix()]),
     )

@@ -17,7 +17,10 @@ def check_dataset_units(
     folder: Path, models: Mapping[int, Model], obj_ids: Ints, matrices: Floats, focal_px: float
 ) -> None:
     """Annotated poses and meshes must both be in millimetres."""
-    centers = np.array([[*models[i].mesh.center, 1] for i in obj_ids.tolist()])
+    known = sorted(models)
+    centers = np.array([[*models[i].mesh.center, 1] for i in known])[
+        np.searchsorted(known, obj_ids)
+    ]
     distances = np.linalg.norm(np.einsum("nij,nj->ni", matrices[:, :3], centers), axis=1)
     shift = median(np.linalg.norm(matrices[:, :3, 3], axis=1))
     # An off-centre mesh is carried some way from the camera by its rotation alone.

@@ -187,8 +187,7 @@ class DetectionScorer:
         rows = order[ranks < most_estimates_per_image(self.dataset.name)]
         compared = Comparison(truth, results, rows, truth.groups_of(ids[rows]), up_to_count=False)
 
-        target_images = {(one.scene_id, one.im_id) for one in truth.images}
-        is_target = np.array([tuple(key) in target_images for key in ids[first, :2].tolist()], bool)
+        is_target = truth.images_of(ids[first]) >= 0
         given, scored, inside = (
             len(results),
             len(compared.scores),

@@ -1,5 +1,6 @@
 """What a data set asks for: the instances that estimates may match, with their meshes."""
 
+from array import array
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,7 @@ from sixdof.datasets.protocol import REFERENCE_WIDTH
 from sixdof.datasets.target_images import derive_fractions, read_target_images
 from sixdof.datasets.units import check_dataset_units
 from sixdof.errors import SixdofError
+from sixdof.evaluate.matching import find_pairs
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
 from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
@@ -66,10 +68,9 @@ class GroundTruth:
 
     def _choose_instances(self, detection: bool) -> None:
         """Of each group, the most visible instances: as many as its count."""
-        self.group_of: dict[tuple[int, int, int], int] = {}
-        groups: list[tuple[int, ...]] = []
-        instances: list[tuple[int, ...]] = []
-        matrices = []
+        groups, instances = array("q"), array("q")
+        matrices = np.empty((sum(len(one.annotations.obj_ids) for one in self.images), 4, 4))
+        count_so_far = 0
         for index, image in enumerate(self.images):
             obj_ids = image.annotations.obj_ids.tolist()
             fractions = image.fractions or [1.0] * len(obj_ids)
@@ -81,19 +82,20 @@ class GroundTruth:
             chosen = []
             for obj_id, count in sorted(counts.items()):
                 gt_ids = sorted([k for k in by_visibility if obj_ids[k] == obj_id][:count])
-                self.group_of[image.scene_id, image.im_id, obj_id] = len(groups)
-                instances += [(len(groups), k, visible[k] or not detection) for k in gt_ids]
-                groups.append((index, image.scene_id, image.im_id, obj_id, count))
+                for k in gt_ids:
+                    instances.extend((len(groups) // 5, k, visible[k] or not detection))
+                groups.extend((index, image.scene_id, image.im_id, obj_id, count))
                 chosen += gt_ids
-            matrices.append(image.annotations.poses.as_matrix()[chosen])
+            own = slice(count_so_far, count_so_far := count_so_far + len(chosen))
+            matrices[own] = image.annotations.poses.as_matrix()[chosen]
 
         of_group = np.array(groups, np.int64).reshape(-1, 5).T
         self.group_images, _, _, self.group_objects, self.group_counts = of_group
         self.groups, self.gt_ids, counted = np.array(instances, np.int64).reshape(-1, 3).T.copy()
         self.image_indices, self.scene_ids, self.im_ids, self.obj_ids, _ = of_group[:, self.groups]
         self.counted: Bools = counted > 0
-        self.matrices: Floats = np.concatenate(matrices)
-        if missing := int(self.group_counts.sum()) - len(instances):
+        self.matrices: Floats = matrices[:count_so_far]
+        if missing := int(self.group_counts.sum()) - count_so_far:
             self.notes.append(
                 f"The targets file asks for {missing} instances that scene_gt.json lacks; "
                 "as in BOP, they do not count."
@@ -113,7 +115,11 @@ class GroundTruth:
         """What turns each instance's pixels into those of an image 640 wide."""
         check_dataset_units(folder.path, self.models, self.obj_ids, self.matrices, self.K[0, 0, 0])
 
+    def images_of(self, ids: Ints) -> Ints:
+        """The image of each row that starts with a scene and an image id; -1 if it is no target."""
+        own = np.array([(image.scene_id, image.im_id) for image in self.images])
+        return find_pairs(own[:, 0], own[:, 1], ids[:, 0], ids[:, 1])
+
     def groups_of(self, ids: Ints) -> Ints:
         """The group of each row of scene, image and object id; -1 if it has none."""
-        keys = zip(*ids.T.tolist(), strict=True)
-        return np.array([self.group_of.get(key, -1) for key in keys], np.int64)
+        return find_pairs(self.group_images, self.group_objects, self.images_of(ids), ids[:, 2])

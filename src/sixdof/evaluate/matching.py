@@ -5,6 +5,8 @@ import numpy as np
 from sixdof.arrays import Bools, Floats, Ints
 from sixdof.jit import kernel
 
+_AT_ONCE = 2**14
+
 
 def pair_up(est_groups: Ints, gt_groups: Ints) -> Ints:
     """The (estimate, ground truth) pairs within each group, by estimate. `gt_groups` is sorted."""
@@ -12,6 +14,19 @@ def pair_up(est_groups: Ints, gt_groups: Ints) -> Ints:
     counts = np.searchsorted(gt_groups, est_groups, side="right") - first
     est = np.repeat(np.arange(len(est_groups)), counts)
     return np.stack([est, np.arange(len(est)) + (first - np.cumsum(counts) + counts)[est]], axis=1)
+
+
+def find_pairs(known_a: Ints, known_b: Ints, a: Ints, b: Ints) -> Ints:
+    """Where each pair of ids (a, b) stands among the known pairs, which are distinct; or -1."""
+    known = known_a + 1j * known_b  # Complex numbers sort as pairs, and hold ids exactly.
+    order, found = np.argsort(known), np.empty(len(a), np.int64)
+    known, order = np.append(known[order], np.inf), np.append(order, -1)
+    for start in range(0, len(a), _AT_ONCE):
+        rows = slice(start, start + _AT_ONCE)
+        wanted = a[rows] + 1j * b[rows]
+        places = np.searchsorted(known, wanted)
+        found[rows] = np.where(known[places] == wanted, order[places], -1)
+    return found
 
 
 def rank_in_groups(groups: Ints, scores: Floats) -> tuple[Ints, Ints]:

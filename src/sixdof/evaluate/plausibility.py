@@ -12,6 +12,7 @@ from sixdof.formats.results import Results
 from sixdof.geometry.units import likely_unit
 
 _TIME_TOLERANCE_S = 0.001
+_ROWS_AT_ONCE = 4096
 
 
 def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
@@ -33,9 +34,12 @@ def check_result_units(source: str, est_t: Floats, gt_t: Floats) -> None:
 
 def warn_of_poses(results: Results, scored: int, dataset: Dataset) -> list[str]:
     """Issue and return the warnings about results that were scored all the same."""
-    poses, complaints = results.poses, []
-    if len(odd := np.flatnonzero(~poses.is_rigid())):
-        mirrored = int((np.linalg.det(poses.R[odd]) < 0).sum())
+    rigid, complaints = np.empty(len(results), bool), []
+    for start in range(0, len(results), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        rigid[rows] = results.poses_of(rows).is_rigid()
+    if len(odd := np.flatnonzero(~rigid)):
+        mirrored = int((np.linalg.det(results.poses_of(odd).R) < 0).sum())
         complaints.append(
             f"{results.place(odd[0])}: R is not a rotation in {len(odd)} of {len(results)} "
             f"estimates ({mirrored} mirrored, {len(odd) - mirrored} scaled or sheared); "

@@ -38,8 +38,7 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
         data = read_bytes(path)
         if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
             with _decoding():
-                check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
-                pixels = imagecodecs.png_decode(data)
+                pixels = _decode_png(data)
         elif data.startswith(np.lib.format.MAGIC_PREFIX):
             with _decoding():
                 pixels = np.squeeze(np.load(path, mmap_mode="r", allow_pickle=False))
@@ -56,6 +55,15 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
             if pixels.dtype == np.uint16 and pixels.flags.carray
             else clean_depth(pixels)
         )
+
+
+def _decode_png(data: bytes) -> NDArray[Any]:
+    from sixdof.formats.depth_png import decode_plain  # It loads Numba.
+
+    width, height = struct.unpack_from(">II", data, len(_PNG_START))
+    check_image_size(width, height)
+    plain = decode_plain(data, width, height)
+    return imagecodecs.png_decode(data) if plain is None else plain
 
 
 def read_rgb(path: StrPath) -> Bytes:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sixdof.arrays import Floats, Ints
+from sixdof.arrays import Bools, Floats, Ints
 from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import LARGEST_ID
 from sixdof.geometry.checks import LARGEST_VALUE, numbers
@@ -42,7 +42,8 @@ class Results:
     """Each row's line in the file `source`."""
 
     def __post_init__(self) -> None:
-        usable = np.abs(self.table) <= LARGEST_VALUE
+        usable = self.table <= LARGEST_VALUE
+        usable &= self.table >= -LARGEST_VALUE
         ids = np.where(usable[:, :3], self.table[:, :3], -1)
         usable[:, :3] = (ids >= 0) & (ids <= LARGEST_ID) & (ids % 1 == 0)
         if not usable.all():
@@ -99,7 +100,16 @@ class Results:
 
     @property
     def poses(self) -> Pose:
-        return Pose(self.table[:, 4:13].reshape(-1, 3, 3), self.table[:, 13:16])
+        return self.poses_of(slice(None))
+
+    def poses_of(self, rows: slice | Ints | Bools) -> Pose:
+        """`poses[rows]`, without a copy of all the others."""
+        table = self.table[rows]
+        return Pose(table[:, 4:13].reshape(-1, 3, 3), table[:, 13:16])
+
+    @property
+    def translations(self) -> Floats:
+        return self.table[:, 13:16]
 
     @property
     def times(self) -> Floats:

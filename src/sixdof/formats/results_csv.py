@@ -13,6 +13,7 @@ import numpy as np
 
 from sixdof.errors import SixdofError, located
 from sixdof.formats.files import StrPath, checked_path, replacing
+from sixdof.formats.plain_csv import read_plain_table
 from sixdof.formats.results import COLUMNS, Estimate, Results
 
 ResultsLike: TypeAlias = Results | StrPath | Iterable[Estimate | Mapping[str, Any]]
@@ -37,6 +38,10 @@ class _Layout(NamedTuple):
 
 def read_results(path: StrPath) -> Results:
     """Read a results file. Any damaged row is an error that names its line."""
+    with located(path):
+        plain = read_plain_table(checked_path(path))
+    if plain is not None:
+        return Results(plain, str(path), np.arange(2, len(plain) + 2))
     values, lines = array("d"), array("q")
     for line, row in _rows(str(path), _text_lines(path)):
         values.extend(row)

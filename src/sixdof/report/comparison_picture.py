@@ -16,7 +16,7 @@ from sixdof.formats.scene import Frame, Scene
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
-from sixdof.render.depth import for_opencv_pixels, render_depth, render_scene, shading
+from sixdof.render.depth import for_opencv_pixels, render_patch, render_scene, shading
 from sixdof.report.overlay import backdrop
 
 TRUE_COLOR, ESTIMATE_COLOR = (0, 220, 150), (255, 110, 220)
@@ -60,6 +60,19 @@ def outline(picture: Bytes, mask: Bools, color: tuple[int, int, int], width: int
     picture[mask & ~inner] = color
 
 
+def _outline_mesh(
+    picture: Bytes, mesh: Mesh, pose: Pose, camera: Camera, color: tuple[int, int, int], width: int
+) -> None:
+    """Only its box is visited, with a rim of background wherever the image goes on."""
+    patch, (rows, cols) = render_patch(mesh, pose, camera)
+    if patch.size:
+        top, left = min(rows.start, 1), min(cols.start, 1)
+        around = picture[rows.start - top : rows.stop + 1, cols.start - left : cols.stop + 1]
+        mask = np.zeros(around.shape[:2], bool)
+        mask[top : top + patch.shape[0], left : left + patch.shape[1]] = patch > 0
+        outline(around, mask, color, width)
+
+
 def compare(
     picture: Bytes, camera: Camera, truth: Posed, estimates: Posed, range_mm: float
 ) -> tuple[Bytes, Bytes]:
@@ -73,7 +86,7 @@ def compare(
     marked[shown] = 0.7 * marked[shown] + 0.3 * lit
     for posed, pen in zip((truth, estimates), PENS, strict=True):
         for mesh, pose in posed:
-            outline(marked, render_depth(mesh, pose, camera, threads=1) > 0, *pen)
+            _outline_mesh(marked, mesh, pose, camera, *pen)
     return marked, difference(depths[0], depths[1], range_mm)
 
 
@@ -114,13 +127,12 @@ def draw_results(
     if not models:
         what = "any object" if obj_id is None else f"object {obj_id}"
         raise SixdofError(f"{scene.path} image {im_id}: no instance or estimate of {what}")
-    truth, estimates, poses = [], [], results.poses
+    truth, estimates = [], []
     for i, model in models.items():
         own = true_poses[true_ids == i]
         truth += [(model.mesh, pose) for pose in own]
-        estimates += [
-            (model.mesh, pose) for pose in poses[rows[ids[rows, 2] == i][: len(own) or 1]]
-        ]
+        best = results.poses_of(rows[ids[rows, 2] == i][: len(own) or 1])
+        estimates += [(model.mesh, pose) for pose in best]
     picture = picture_of(scene, im_id, image.camera.width, image.camera.height)
     range_mm = DEPTH_RANGE * min(model.diameter_mm for model in models.values())
     return np.hstack(compare(picture, image.camera, truth, estimates, range_mm))

@@ -86,7 +86,7 @@ def _check_poses(path: Path, content: bytes, limit: int) -> None:
     results = read_results(path)
     _check_count(path, len(results), limit)
     average_time(results.ids[:, :2], results.times, results.place)
-    distances = np.linalg.norm(results.poses.t, axis=1)
+    distances = np.linalg.norm(results.translations, axis=1)
     if distances.any() and (typical := np.median(distances[distances > 0])) < _NEAREST_MM:
         raise SixdofError(
             f"{path}: t is about {typical:.3g}, which looks like metres; multiply t by 1000"
