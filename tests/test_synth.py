@@ -66,13 +66,14 @@ def test_parts_of_any_size_come_to_rest_on_a_face(size):
     assert (heights[:, 3] < 0.5 * size).sum() >= 3
 
 
-def test_parts_in_a_heap_do_not_pass_through_each_other():
-    poses = set_stage({1: box()}, ScenePlan("bin", objects=30), 0, 0).T_world_obj
+@pytest.mark.parametrize("count", [30, 70])
+def test_parts_in_a_heap_do_not_pass_through_each_other(count):
+    poses = set_stage({1: box()}, ScenePlan("bin", objects=count), 0, 0).T_world_obj
     overlaps = [
-        sixdof.box_iou(poses[k], [40] * 3, poses[k + 1 :], [40] * 3).max() for k in range(29)
+        sixdof.box_iou(poses[k], [40] * 3, poses[k + 1 :], [40] * 3).max() for k in range(count - 1)
     ]
     assert max(overlaps) < 0.01
-    assert poses.t[:, 2].max() > 50
+    assert 50 < poses.t[:, 2].max() < 250
 
 
 def test_a_nocs_data_set_reads_back(cli, tmp_path):
