@@ -10,7 +10,8 @@ from sixdof.datasets.protocol import FRACTIONS
 from sixdof.datasets.visibility import DELTA_MM
 from sixdof.errors import SixdofError
 from sixdof.evaluate.max_distance import projection_distances, surface_distances
-from sixdof.evaluate.mean_distance import mean_distances, nearest_distances
+from sixdof.evaluate.mean_distance import mean_distances
+from sixdof.evaluate.nearest_distance import nearest_distances
 from sixdof.evaluate.pose_distance import angles_and_shifts
 from sixdof.evaluate.vsd import discrepancies
 from sixdof.geometry.camera import Camera, camera_for, intrinsic_matrix

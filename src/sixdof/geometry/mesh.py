@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sixdof.arrays import Bools, Bytes, Floats
 from sixdof.errors import SixdofError
 from sixdof.geometry.checks import numbers
-
-_FEW_POINTS = 6000
+from sixdof.geometry.diameter import diameter
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -89,30 +88,7 @@ class Mesh:
     @cached_property
     def diameter_mm(self) -> float:
         """The largest distance between two vertices."""
-        points = self.vertices - self.center
-        radii = np.linalg.norm(points, axis=1)
-        end, known = points[radii.argmax()], 0.0
-        for _ in range(3):
-            distances = np.linalg.norm(points - end, axis=1)
-            end, known = points[distances.argmax()], float(distances.max())
-        points = np.unique(points[radii + radii.max() >= known * (1 - 1e-9)], axis=0)
-        if len(points) <= _FEW_POINTS:  # Trying all pairs takes less time than importing SciPy.
-            squares = (points**2).sum(axis=1)
-            blocks = np.array_split(points, len(points) // 128 + 1)
-            far = np.concatenate(
-                [(squares - 2 * block @ points.T).argmax(axis=1) for block in blocks]
-            )
-            return float(np.linalg.norm(points - points[far], axis=1).max())
-        from scipy.spatial import KDTree
-
-        # |p - q|^2 = 2|p|^2 + 2|q|^2 - |p + q|^2, so the point farthest from p is the one nearest
-        # to (-p, 0) once each q is lifted to a fourth coordinate sqrt(2 max|q|^2 - 2|q|^2).
-        squares = (points**2).sum(axis=1)
-        tree = KDTree(np.c_[points, np.sqrt(2 * (squares.max() - squares))])
-        reach = np.sqrt(max(4 * squares.max() - known**2, 0)) + 1e-6 * known
-        gaps, far = tree.query(np.c_[-points, np.zeros(len(points))], distance_upper_bound=reach)
-        found = np.isfinite(gaps)
-        return float(np.linalg.norm(points[found] - points[far[found]], axis=1).max(initial=known))
+        return diameter(self.vertices - self.center)
 
     def __repr__(self) -> str:
         return f"<Mesh of {len(self.vertices)} vertices and {len(self.faces)} faces>"
