@@ -49,6 +49,13 @@ def dataset(pristine, tmp_path):
     return Path(shutil.copytree(pristine, tmp_path / "widgets"))
 
 
+@pytest.fixture
+def long_dataset(tmp_path, models, scenes):
+    """Of 24 images."""
+    sixdof.write_dataset(tmp_path / "widgets", models, {s: own * 6 for s, own in scenes.items()})
+    return tmp_path / "widgets"
+
+
 @pytest.fixture(scope="session")
 def truth(scenes):
     """The ground truth as estimates."""

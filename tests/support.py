@@ -48,3 +48,9 @@ def contents(folder):
     return {
         p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
     }
+
+
+def without_derived_files(root):
+    for path in [*root.glob("*targets*"), *root.glob("test/*/scene_gt_*")]:
+        path.unlink()
+    return root

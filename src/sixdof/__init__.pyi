@@ -6,6 +6,7 @@ from .category.recipe import Recipe as Recipe
 from .category.submission import predict_dataset as predict_dataset
 from .category.training import train_categories as train_categories
 from .client import submit_results as submit_results
+from .cluster.connect import on_cluster as on_cluster
 from .datasets.annotate import annotate_dataset as annotate_dataset
 from .datasets.check import check_dataset as check_dataset
 from .datasets.convert import convert_dataset as convert_dataset

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class SixdofError(ValueError):
@@ -13,10 +14,17 @@ class SixdofWarning(UserWarning):
     """Input that is used as given, but that its author probably did not intend."""
 
 
+held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+"""Where a worker of a cluster puts its warnings, to be issued where the user is."""
+
+
 def warn(*complaints: str) -> list[str]:
     """Issue these warnings, and give them back to be kept with the result."""
     for complaint in complaints:
-        warnings.warn(complaint, SixdofWarning, stacklevel=4)
+        if (held := held_warnings.get()) is None:
+            warnings.warn(complaint, SixdofWarning, stacklevel=4)
+        else:
+            held.append(complaint)
     return list(complaints)
 
 

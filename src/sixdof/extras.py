@@ -9,6 +9,7 @@ _MODULES = {
     "synth": ("mujoco",),
     "learn": ("torch", "onnx", "onnxscript"),
     "dinov2": ("torch", "transformers"),
+    "cluster": ("distributed",),
     "server": (
         "fastapi",
         "uvicorn",

@@ -159,7 +159,10 @@ class _Graph:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # The runtime has a kind of exception for each cause.
             raise SixdofError(f"the model's network cannot be loaded ({error})") from None
-        self._names = [one.name for one in self._session.get_inputs()]
+        self._graph, self._names = graph, [one.name for one in self._session.get_inputs()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Graph, (self._graph,)
 
     def __call__(self, **inputs: Any) -> list[Any]:
         return self._session.run(None, {name: inputs[name] for name in self._names})

@@ -1,20 +1,26 @@
 """Running the category predictor over a data set."""
 
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sixdof.arrays import Bools
 from sixdof.category.predictor import CategoryPredictor, ObjectBox
+from sixdof.category.storage import SHIPPED
 from sixdof.datasets.nocs_maps import Box, true_boxes
 from sixdof.errors import SixdofError, located
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
+from sixdof.formats.journal import journal_for
+from sixdof.formats.json_files import write_json
 from sixdof.formats.layout import listing
 from sixdof.formats.nocs_dataset import NocsDataset, NocsFrame, is_nocs_dataset
 from sixdof.formats.pickles import read_pickled_dicts
-from sixdof.parallel import Progress, run_jobs
+from sixdof.formats.scene import Scene
+from sixdof.parallel import Progress, counted, spread_jobs
 
 _DETECTION_KEYS = ("class_ids", "scores", "masks")
 
@@ -23,6 +29,7 @@ def predict_dataset(
     root: StrPath,
     model: StrPath | None = None,
     *,
+    out: StrPath | None = None,
     split: str | None = None,
     true_masks: bool = False,
     detections: StrPath | None = None,
@@ -35,18 +42,49 @@ def predict_dataset(
 
     Objects are found on the table, unless a NOCS data set's `true_masks` and categories are asked
     for, or a folder of Mask R-CNN `detections` is given. NOCS frames carry their ground truth,
-    so that `score_nocs` can score them.
+    so that `score_nocs` can score them. With `out`, that JSON file is written, and after an
+    interruption the same call goes on where it stopped.
     """
     predictor = CategoryPredictor(model, solver=solver, threads=1)
     if true_masks and detections:
         raise SixdofError("choose the true masks or the detections, not both")
-    if not is_nocs_dataset(root):
-        if true_masks or detections:
-            raise SixdofError(f"{root}: masks with categories need a data set in NOCS's layout")
-        images = _bop_images(Dataset(root, split), predictor, min_score, threads, progress)
-        return {"class_names": ["BG", *predictor.categories], "images": images}
+    if is_nocs_dataset(root):
+        frames = _nocs_frames(
+            NocsDataset(root, split), predictor, true_masks, detections, min_score
+        )
+    elif true_masks or detections:
+        raise SixdofError(f"{root}: masks with categories need a data set in NOCS's layout")
+    else:
+        frames = _bop_frames(Dataset(root, split), predictor, min_score)
+    settings = Path(model or SHIPPED), solver, true_masks, min_score, frames.names, frames.inputs
+    with journal_for(Path(out) if out else None, *settings) as journal:
+        shared = [frames.predict, predictor]
+        run = partial(spread_jobs, frames.predict, threads=threads, shared=shared)
+        found = journal.resumed(run, frames.jobs, frames.identity, dict[str, Any])
+        images = [image for _, image in counted(found, frames.total, progress)]
+        results = {"class_names": ["BG", *frames.names], "images": images}
+        if out:
+            write_json(out, results, indent=-1)
+    return results
 
-    dataset = NocsDataset(root, split)
+
+class _Frames(NamedTuple):
+    names: list[str]
+    total: int
+    jobs: Iterable[Any]
+    predict: Callable[[Any], dict[str, Any]]
+    identity: Callable[[Any], tuple[str, object]]
+    inputs: object
+    """What all frames depend on."""
+
+
+def _nocs_frames(
+    dataset: NocsDataset,
+    predictor: CategoryPredictor,
+    true_masks: bool,
+    detections: StrPath | None,
+    min_score: float | None,
+) -> _Frames:
     names = [name.lower() for name in dataset.categories]
     own_names = [name.lower() for name in predictor.categories]
     names += [name for name in own_names if name not in names]
@@ -87,32 +125,35 @@ def predict_dataset(
             entry["pred_scores"] = [scores[known[one.index]] for one in found]
         return entry
 
-    return {
-        "class_names": ["BG", *names],
-        "images": run_jobs(image, range(len(dataset)), threads, progress),
-    }
+    def identity(index: int) -> tuple[str, object]:
+        return dataset[index].stem.relative_to(dataset.root).as_posix(), dataset[index].files()
+
+    sizes = sorted(dataset.find("obj_models", dataset.split).rglob("*.txt"))
+    inputs = dataset.camera, dataset.depth_scale, sizes, list(files.values())
+    return _Frames(names, len(dataset), range(len(dataset)), image, identity, inputs)
 
 
-def _bop_images(
-    dataset: Dataset,
-    predictor: CategoryPredictor,
-    min_score: float | None,
-    threads: int | None,
-    progress: Progress | None,
-) -> list[dict[str, Any]]:
-    scenes = {scene_id: dataset.scene(scene_id) for scene_id in dataset.scene_ids}
-    names = [name.lower() for name in predictor.categories]
+def _bop_frames(dataset: Dataset, predictor: CategoryPredictor, min_score: float | None) -> _Frames:
+    names, rgb = [name.lower() for name in predictor.categories], predictor.needs_color
 
-    def image(ids: tuple[int, int]) -> dict[str, Any]:
-        frame = scenes[ids[0]].frame(ids[1], rgb=predictor.needs_color)
-        with located(scenes[ids[0]].depth_path(ids[1])):
+    def jobs() -> Iterator[tuple[Scene, int, int]]:
+        for scene_id in dataset.scene_ids:
+            scene = dataset.scene(scene_id)
+            yield from ((scene, scene_id, im_id) for im_id in scene.im_ids)
+
+    def image(job: tuple[Scene, int, int]) -> dict[str, Any]:
+        scene, scene_id, im_id = job
+        frame = scene.frame(im_id, rgb=rgb)
+        with located(scene.depth_path(im_id)):
             found = predictor.predict(
                 frame.depth_mm, frame.camera, rgb=frame.rgb, min_score=min_score
             )
-        return {"scene_id": ids[0], "im_id": ids[1], **_predictions(found, names)}
+        return {"scene_id": scene_id, "im_id": im_id, **_predictions(found, names)}
 
-    jobs = [(scene_id, im_id) for scene_id, scene in scenes.items() for im_id in scene.im_ids]
-    return run_jobs(image, jobs, threads, progress)
+    def identity(job: tuple[Scene, int, int]) -> tuple[str, object]:
+        return str(job[1:]), job[0].frame_inputs(job[2], rgb=rgb)
+
+    return _Frames(predictor.categories, sum(1 for _ in jobs()), jobs(), image, identity, None)
 
 
 def _detections(

@@ -15,6 +15,7 @@ from sixdof.cli.console import (
     JsonFlag,
     MaskFiles,
     RgbFile,
+    Scheduler,
     Threads,
     print_json,
     print_table,
@@ -22,6 +23,7 @@ from sixdof.cli.console import (
     refuse_options,
     words,
 )
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 
 app = typer.Typer(no_args_is_help=True, help="Pose and size from a category, without a mesh.")
@@ -70,6 +72,7 @@ def predict(
         float | None, typer.Option(min=0, max=1, help="Default: 0 with masks, else 0.3.")
     ] = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the pose, size and category of objects in one frame, or in a data set."""
@@ -79,16 +82,16 @@ def predict(
     if dataset:
         from sixdof.category.submission import predict_dataset
         from sixdof.formats.coco import is_coco_file
-        from sixdof.formats.json_files import write_json
 
         of_frame = "depth camera mask category rgb overlay depth_units depth_scale"
         refuse_options(context.params, of_frame.split(), "with --dataset")
         if not (out and is_coco_file(out)):
             raise SixdofError("--dataset needs --out, a file ending in .json")
-        with progress_bar("Predicting") as progress:
+        with on_cluster(scheduler), progress_bar("Predicting") as progress:
             results = predict_dataset(
                 dataset,
                 model,
+                out=out,
                 split=split,
                 true_masks=true_masks,
                 detections=detections,
@@ -97,7 +100,6 @@ def predict(
                 threads=threads,
                 progress=progress,
             )
-        write_json(out, results, indent=-1)
         images, boxes = (
             len(results["images"]),
             sum(len(i["pred_scores"]) for i in results["images"]),
@@ -107,7 +109,9 @@ def predict(
         return typer.echo(f"{out}: {boxes} objects in {images} images")
 
     refuse_options(
-        context.params, ["out", "split", "true_masks", "detections"], "without --dataset"
+        context.params,
+        ["out", "split", "true_masks", "detections", "scheduler"],
+        "without --dataset",
     )
     if not (depth and camera):
         raise SixdofError("give --depth F --camera F, or --dataset DIR --out F.json")

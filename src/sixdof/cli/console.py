@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster: an address or scheduler file."),
+]
 Split = Annotated[
     str | None,
     typer.Option(help="The split's folder, such as val or test_kinect. Default: the test split."),

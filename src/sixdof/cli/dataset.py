@@ -10,6 +10,7 @@ import typer
 from sixdof.cli.console import (
     ImageSize,
     JsonFlag,
+    Scheduler,
     Sensor,
     Threads,
     complain,
@@ -22,6 +23,7 @@ from sixdof.cli.console import (
     refuse_options,
     words,
 )
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -51,12 +53,13 @@ def check(
     sensor: Sensor = None,
     every: Every = 1,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find faults, each with its place and mend. The exit status is 1 if any is an error."""
     from sixdof.datasets.check import check_dataset
 
-    with progress_bar("Checking") as progress:
+    with on_cluster(scheduler), progress_bar("Checking") as progress:
         done = check_dataset(
             root, split, sensor=sensor, every=every, threads=threads, progress=progress
         )
@@ -117,12 +120,13 @@ def annotate(
     tolerance: Annotated[str | None, typer.Option(help="For symmetries. Default: 2%.")] = None,
     image_size: ImageSize = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write what is missing: model info, evaluation meshes, masks, GT info, COCO GT, targets."""
     from sixdof.datasets.annotate import annotate_dataset
 
-    with progress_bar("Annotating") as progress:
+    with on_cluster(scheduler), progress_bar("Annotating") as progress:
         done = annotate_dataset(
             root,
             split,

@@ -15,6 +15,7 @@ from sixdof.cli.console import (
     MeshUnits,
     Models,
     RgbFile,
+    Scheduler,
     Sensor,
     Split,
     Threads,
@@ -24,6 +25,7 @@ from sixdof.cli.console import (
     progress_bar,
     refuse_options,
 )
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ _FOR_FRAME = (
     "depth_units",
     "depth_scale",
 )
-_FOR_DATASET = ("task", "split", "sensor", "targets", "models", "detections")
+_FOR_DATASET = ("task", "split", "sensor", "targets", "models", "detections", "scheduler")
 
 
 class Task(StrEnum):
@@ -92,6 +94,7 @@ def estimate(
     effort: Annotated[float, typer.Option(help="Lower is faster; higher finds more.")] = 1.0,
     seed: Annotated[int, typer.Option(help="For the random sampling.")] = 0,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the poses of known meshes in one frame, or in a whole data set."""
@@ -116,9 +119,9 @@ def estimate(
             "color": color,
         }
         options |= tuning | {"task": (task or Task.LOCALIZATION).value}
-        _estimate_dataset(
-            Dataset(dataset, split, sensor=sensor, models=models), out, coco, options, as_json
-        )
+        opened = Dataset(dataset, split, sensor=sensor, models=models)
+        with on_cluster(scheduler):
+            _estimate_dataset(opened, out, coco, options, as_json)
     elif meshes and depth and camera:
         from sixdof.cli.frame import FrameFiles, FrameQuery, estimate_frame
 
@@ -134,14 +137,9 @@ def _estimate_dataset(
     dataset: "Dataset", out: Path, coco: Path | None, options: dict[str, Any], as_json: bool
 ) -> None:
     from sixdof.estimate.submission import estimate_dataset
-    from sixdof.formats.coco import write_coco_results
-    from sixdof.formats.results_csv import write_results
 
     with progress_bar("Estimating") as progress:
-        done = estimate_dataset(dataset, coco=coco is not None, progress=progress, **options)
-    write_results(out, done.results)
-    if coco:
-        write_coco_results(coco, done.coco)
+        done = estimate_dataset(dataset, out=out, coco=coco or False, progress=progress, **options)
     poses, images, seconds = len(done.results), done.images, done.time_per_image
     if as_json:
         totals = {"images": images, "estimates": poses, "time_per_image": seconds}

@@ -12,6 +12,7 @@ from sixdof.cli.console import (
     ImageSize,
     JsonFlag,
     Models,
+    Scheduler,
     Sensor,
     Split,
     parse_size,
@@ -19,6 +20,7 @@ from sixdof.cli.console import (
     words,
 )
 from sixdof.cli.score_tables import Breakdown
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 from sixdof.geometry.units import millimetres_per
 
@@ -37,7 +39,7 @@ class BoxType(StrEnum):
     MODAL = "modal"
 
 
-_BOP = {"dataset", "split", "sensor", "models", "targets", "eval_path"}
+_BOP = {"dataset", "split", "sensor", "models", "targets", "eval_path", "scheduler"}
 OPTIONS_OF = {
     Task.LOCALIZATION: _BOP
     | {"by", "errors", "image_size", "vsd_delta", "classic", "recall_at", "symmetric"},
@@ -45,7 +47,7 @@ OPTIONS_OF = {
     Task.BBOX: _BOP | {"bbox_type"},
     Task.SEGM: _BOP | {"bbox_type"},
     Task.NOCS: {"errors", "recall_at", "symmetric", "classes", "dense"},
-    Task.INDUSTRYSHAPES: {"dataset", "models"},
+    Task.INDUSTRYSHAPES: {"dataset", "models", "scheduler"},
 }
 
 
@@ -112,6 +114,7 @@ def evaluate(
             help="Default: one for each core.",
         ),
     ] = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
     result_filenames: Annotated[str | None, _official("--result_filenames")] = None,
     results_path: Annotated[Path | None, _official("--results_path")] = None,
@@ -164,7 +167,8 @@ def evaluate(
         threads=threads,
         as_json=as_json,
     )
-    run(task.value, job)
+    with on_cluster(scheduler):
+        run(task.value, job)
 
 
 def _from_environment(name: str) -> Path | None:

@@ -9,6 +9,7 @@ from sixdof.cli.console import (
     ImageSize,
     JsonFlag,
     Models,
+    Scheduler,
     Sensor,
     Split,
     Threads,
@@ -21,6 +22,7 @@ from sixdof.cli.console import (
     words,
 )
 from sixdof.cli.eval import OPTIONS_OF, BoxType, Task
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 
 
@@ -52,6 +54,7 @@ def report(
     classes: Annotated[str | None, typer.Option(help="NOCS: the names of the classes.")] = None,
     symmetric: Annotated[str | None, typer.Option(help="NOCS: those round about y.")] = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a page that compares methods and shows why they fail."""
@@ -67,7 +70,7 @@ def report(
     for one, file in zip(name or (), results, strict=False):
         named.setdefault(one, []).append(file)
     check_outputs([out], [*results, targets])
-    with progress_bar("Scoring") as progress:
+    with on_cluster(scheduler), progress_bar("Scoring") as progress:
         made = make_report(
             named or results,
             dataset or (),

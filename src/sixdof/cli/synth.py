@@ -6,7 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from sixdof.cli.console import JsonFlag, MeshUnits, Threads, print_json, print_table, progress_bar
+from sixdof.cli.console import (
+    JsonFlag,
+    MeshUnits,
+    Scheduler,
+    Threads,
+    print_json,
+    print_table,
+    progress_bar,
+)
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
 
 
@@ -43,6 +52,7 @@ def synth(
     mesh_units: MeshUnits = None,
     seed: int = 0,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make an annotated data set of meshes dropped on a table or into a bin, or seen all round."""
@@ -55,7 +65,7 @@ def synth(
     if own and not isinstance(own["camera"], Camera):
         raise SixdofError(f"{camera}: no image size; use a JSON file with width and height")
     plan = ScenePlan(layout.value, scenes, frames, objects, noise=noise, seed=seed, **own)
-    with progress_bar("Rendering") as progress:
+    with on_cluster(scheduler), progress_bar("Rendering") as progress:
         done = synthesize(
             out,
             meshes or [],

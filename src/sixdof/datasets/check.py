@@ -1,43 +1,32 @@
 """Finding what is wrong with a BOP data set, each fault with its place and its mend."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sixdof.datasets.agreement import Agreement, agreement, depth_bias
+from sixdof.datasets.agreement import Agreement, depth_bias
+from sixdof.datasets.findings import Finding, Findings
+from sixdof.datasets.image_check import ImageCheck
 from sixdof.datasets.protocol import vsd_delta_mm
-from sixdof.datasets.staleness import StatedInfo, derived_faults
-from sixdof.datasets.statistics import InstanceRow, instance_row, summarise
-from sixdof.datasets.target_images import check_image_units, read_scene_image
+from sixdof.datasets.statistics import InstanceRow, summarise
 from sixdof.errors import SixdofError
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import Dataset, splits_of
 from sixdof.formats.files import StrPath
-from sixdof.formats.images import read_rgb
 from sixdof.formats.json_files import check_unique_keys, read_json
 from sixdof.formats.models import MODELS_INFO, ModelFolder
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import read_targets, scenes_without_targets
 from sixdof.geometry.model import Model
-from sixdof.parallel import Progress, run_jobs
+from sixdof.parallel import Progress, counted, run_jobs, spread_jobs
 from sixdof.symmetry.labels import check_symmetries
 
 _ANNOTATE = "sixdof dataset annotate"
-_MOST_SEEN_THROUGH = 0.5
 _DIAMETER_TOLERANCE = 0.01
-
-
-class Finding(NamedTuple):
-    severity: Literal["error", "warning"]
-    """An error stops a tool or falsifies a score. A warning is probably not intended."""
-    kind: str
-    message: str
-    """The place, the fault and the mend."""
 
 
 @dataclass
@@ -52,22 +41,6 @@ class DatasetCheck:
         return all(finding.severity != "error" for finding in self.findings)
 
 
-class _Findings(list[Finding]):
-    def error(self, kind: str, message: object) -> None:
-        self.append(Finding("error", kind, str(message)))
-
-    def warning(self, kind: str, message: object) -> None:
-        self.append(Finding("warning", kind, str(message)))
-
-    @contextmanager
-    def catching(self, kind: str) -> Iterator[None]:
-        """What a reader refuses is a finding, and the check goes on after the block."""
-        try:
-            yield
-        except SixdofError as error:
-            self.error(kind, error)
-
-
 def check_dataset(
     root: StrPath,
     split: str | None = None,
@@ -80,7 +53,7 @@ def check_dataset(
     """Check the models and every split, or just `split`. With `every`, only each nth image."""
     if every < 1:
         raise SixdofError(f"every is {every}, expected at least 1")
-    datasets, found, result = splits_of(root, split, sensor), _Findings(), DatasetCheck()
+    datasets, found, result = splits_of(root, split, sensor), Findings(), DatasetCheck()
     models: dict[int, Model] = {}
     folder = None
     with found.catching("models"):
@@ -100,7 +73,7 @@ def check_dataset(
 
 
 def _check_models(
-    dataset: Dataset, folder: ModelFolder, found: _Findings, threads: int | None
+    dataset: Dataset, folder: ModelFolder, found: Findings, threads: int | None
 ) -> dict[int, Model]:
     if not folder.info_path:
         found.warning("models", f"{folder.path / MODELS_INFO}: missing; run {_ANNOTATE}")
@@ -108,8 +81,8 @@ def _check_models(
     if light.path == folder.path:
         found.warning("models", f"{dataset.root / 'models_eval'}: missing; run {_ANNOTATE}")
 
-    def check(obj_id: int) -> tuple[Model | None, _Findings]:
-        own, model = _Findings(), None
+    def check(obj_id: int) -> tuple[Model | None, Findings]:
+        own, model = Findings(), None
         with own.catching("models"):
             model = folder.load([obj_id])[obj_id]
             _check_labels(model, f"{folder.info_path or folder.files[obj_id]} object {obj_id}", own)
@@ -122,7 +95,7 @@ def _check_models(
     return {obj_id: model for obj_id, (model, _) in checked.items() if model}
 
 
-def _check_labels(model: Model, place: str, found: _Findings) -> None:
+def _check_labels(model: Model, place: str, found: Findings) -> None:
     if abs(model.diameter_mm / model.mesh.diameter_mm - 1) > _DIAMETER_TOLERANCE:
         found.warning(
             "models",
@@ -145,7 +118,7 @@ def _check_labels(model: Model, place: str, found: _Findings) -> None:
         )
 
 
-def _check_light_copy(model: Model, light: ModelFolder, obj_id: int, found: _Findings) -> None:
+def _check_light_copy(model: Model, light: ModelFolder, obj_id: int, found: Findings) -> None:
     copy, mend = light.load([obj_id])[obj_id], f"run {_ANNOTATE} --overwrite models"
     if (gap := np.abs(copy.mesh.bounds - model.mesh.bounds).max()) > 0.05 * model.diameter_mm:
         path = light.files[obj_id]
@@ -166,12 +139,13 @@ class _SplitCheck:
         dataset: Dataset,
         folder: ModelFolder | None,
         models: Mapping[int, Model],
-        found: _Findings,
+        found: Findings,
     ) -> None:
-        self._dataset, self._folder, self._models, self._found = dataset, folder, models, found
+        self._dataset, self._found = dataset, found
         self._delta_mm = vsd_delta_mm(dataset.name)
+        self._image_check = ImageCheck(dataset, folder, models, self._delta_mm)
         self._agreements: list[Agreement] = []
-        self._of_poses = _Findings()
+        self._of_poses = Findings()
         self._present: dict[tuple[int, int], Counter[int] | None] = {}
         self.rows: list[InstanceRow] = []
         self.images = 0
@@ -191,19 +165,15 @@ class _SplitCheck:
         else:
             im_ids = sorted({*scene.im_ids, *scene.annotated_im_ids})
 
-        def check(im_id: int) -> tuple[_Findings, _Findings, list[Agreement], list[InstanceRow]]:
-            own = _Findings(), _Findings(), list[Agreement](), list[InstanceRow]()
-            with own[0].catching("images"):
-                self._image(scene_id, scene, im_id, *own)
-            return own
-
-        for faults, of_poses, agreements, rows in run_jobs(
-            check, im_ids[::every], threads, progress
-        ):
-            found += faults
-            self._of_poses += of_poses
-            self._agreements += agreements
-            self.rows += rows
+        im_ids, work = im_ids[::every], partial(self._image_check, scene_id, scene)
+        shared = [self._image_check, *self._image_check.models.values()]
+        checked = counted(spread_jobs(work, im_ids, threads, shared=shared), len(im_ids), progress)
+        for im_id, one in zip(im_ids, checked, strict=True):
+            found += one.faults
+            self._of_poses += one.of_poses
+            self._agreements += one.agreements
+            self.rows += one.rows
+            self._present[scene_id, im_id] = one.present
             self.images += 1
 
     def _check_files(self, scene: Scene) -> None:
@@ -229,73 +199,6 @@ class _SplitCheck:
                     f"{scene.find(kind)}: {len(lacking)} images are missing, from {lacking[0]:06d} "
                     "on; add them, or remove their entries",
                 )
-
-    def _image(
-        self,
-        scene_id: int,
-        scene: Scene,
-        im_id: int,
-        faults: _Findings,
-        of_poses: _Findings,
-        agreements: list[Agreement],
-        rows: list[InstanceRow],
-    ) -> None:
-        if path := scene.picture_path(im_id):
-            read_rgb(path)
-        if not scene.find("scene_gt.json"):
-            if scene.images("depth"):
-                scene.frame(im_id, rgb=False)
-            return
-        image = read_scene_image(self._dataset, scene_id, scene, im_id)
-        (obj_ids, poses), place = image.annotations, f"{scene.find('scene_gt.json')} image {im_id}"
-        self._present[scene_id, im_id] = Counter(obj_ids.tolist())
-        for gt_id in np.flatnonzero(~poses.is_rigid()).tolist():
-            R = poses.R[gt_id]
-            drift = np.abs(R @ R.T - np.eye(3)).max() / 2
-            fault = "mirrored" if np.linalg.det(R) < 0 else f"scaled or sheared by {drift:.1%}"
-            # Some public data sets are a percent off, which moves no score much.
-            (faults.warning if drift < 0.02 and fault != "mirrored" else faults.error)(
-                "rotations",
-                f"{place} instance {gt_id}: cam_R_m2c is {fault}; give a rotation, row by row",
-            )
-        depth = image.depth_mm()
-        if not self._folder or (set(obj_ids.tolist()) & set(self._folder.files)) - set(
-            self._models
-        ):
-            return  # The mesh's own fault is reported already.
-        with faults.catching("units"):
-            check_image_units([image], self._models, self._folder.path)
-        if faults and faults[-1].kind == "units":
-            return
-        stated = None
-        with faults.catching("visibility"):
-            if scene.find("scene_gt_info.json"):
-                stated = scene.visible_fractions(im_id, len(obj_ids))
-        infos = scene.entry("scene_gt_info.json", im_id, list[StatedInfo]) if stated else []
-        for gt_id, one in enumerate(image.silhouettes(self._models, self._delta_mm, depth)):
-            model, where = self._models[int(obj_ids[gt_id])], f"{place} instance {gt_id}"
-            fraction = stated[gt_id] if stated else one.visible_fraction
-            rows.append(instance_row(int(obj_ids[gt_id]), model, poses[gt_id], fraction))
-            fit = agreement(one, depth, model.diameter_mm)
-            agreements += [fit] if fit else []
-            if fit and fit.seen_through > _MOST_SEEN_THROUGH:
-                of_poses.warning(
-                    "poses",
-                    f"{where}: the camera sees through {fit.seen_through:.0%} of object "
-                    f"{obj_ids[gt_id]} at this pose; correct it, or remove the instance",
-                )
-            if not one.uncut.area and poses[gt_id].apply(model.mesh.center)[2] < 0:
-                of_poses.error(
-                    "poses",
-                    f"{where}: the object is behind the camera; give object-to-camera poses, with "
-                    "z forward and y down",
-                )
-            shows = fit.fitting * one.full.area / one.uncut.area if fit else 0.0
-            with faults.catching("masks"):
-                for kind, message in derived_faults(
-                    scene, im_id, gt_id, infos[gt_id] if infos else None, one, shows
-                ):
-                    faults.error(kind, message)
 
     def finish(self) -> None:
         """A fault of the whole split's depth explains each pose's, so those are then left out."""

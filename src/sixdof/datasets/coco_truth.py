@@ -15,7 +15,8 @@ from sixdof.formats.masks import MASK_KINDS, Mask, mask_name, read_instance_mask
 from sixdof.formats.rle import decode_runs
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import read_targets
-from sixdof.parallel import Progress, run_jobs
+from sixdof.geometry.model import Model
+from sixdof.parallel import Progress, counted, spread_jobs
 
 
 class CocoImageTruth(NamedTuple):
@@ -38,6 +39,7 @@ def read_coco_truth(
     wanted = read_targets(path) if path else None
     images: list[CocoImageTruth] = []
     notes = {} if path else {"No targets file: every annotated image counts.": None}
+    models: dict[int, Model] = {}
     for scene_id in wanted or dataset.scene_ids:
         scene = dataset.scene(scene_id)
         im_ids = sorted(wanted[scene_id]) if wanted else None
@@ -46,13 +48,9 @@ def read_coco_truth(
             found = _from_file(file, scene_id, im_ids)
         else:
             counts = dict.fromkeys(im_ids or scene.annotated_im_ids)
-            found = _derived(
-                dataset,
-                scene,
-                read_target_images(dataset, {scene_id: counts}, None),
-                threads,
-                progress,
-            )
+            annotated = read_target_images(dataset, {scene_id: counts}, None)
+            models |= annotated_models(dataset, annotated, without=models)
+            found = _derived(dataset, scene, annotated, models, threads, progress)
             how = "mask_visib" if scene.find("mask_visib") else "renders of the annotated poses"
             notes[f"No scene_gt_coco.json: masks and boxes were derived from {how}."] = None
         if modal and not own:
@@ -87,11 +85,12 @@ def _derived(
     dataset: Dataset,
     scene: Scene,
     images: list[TargetImage],
+    models: dict[int, Model],
     threads: int | None,
     progress: Progress | None,
 ) -> list[CocoImageTruth]:
     """The scene's own masks and visibility where it has them, and renders for the rest."""
-    models, delta_mm = annotated_models(dataset, images), vsd_delta_mm(dataset.name)
+    delta_mm = vsd_delta_mm(dataset.name)
 
     def derive(image: TargetImage) -> CocoImageTruth:
         shown = list(image.silhouettes(models, delta_mm, image.depth_mm()))
@@ -109,4 +108,5 @@ def _derived(
         shape = image.camera.height, image.camera.width
         return CocoImageTruth(image.scene_id, image.im_id, shape, found, scene.path)
 
-    return run_jobs(derive, images, threads, progress)
+    found = spread_jobs(derive, images, threads, shared=models.values())
+    return list(counted(found, len(images), progress))

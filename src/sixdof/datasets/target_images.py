@@ -1,7 +1,7 @@
 """Annotated images: their cameras, instances and visibility."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from sixdof.formats.targets import Targets
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.model import Model
 from sixdof.geometry.pose import Pose
-from sixdof.parallel import Progress, run_jobs
+from sixdof.parallel import Progress, counted, spread_jobs
 
 
 @dataclass(eq=False)
@@ -39,6 +39,10 @@ class TargetImage:
     """Each instance's visible fraction, where it is needed and known."""
     keeps_depth: bool = False
     _kept: NDArray[Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker reads the depth image itself, and keeps nothing."""
+        return vars(self) | {"keeps_depth": False, "_kept": None}
 
     def depth_pixels(self) -> NDArray[Any]:
         """The depth image before scaling. With `keeps_depth` it is read only once."""
@@ -70,10 +74,12 @@ class TargetImage:
         return silhouettes(meshes, self.annotations.poses, self.camera, depth_mm, delta_mm)
 
 
-def annotated_models(dataset: Dataset, images: list[TargetImage]) -> dict[int, Model]:
+def annotated_models(
+    dataset: Dataset, images: list[TargetImage], without: Collection[int] = ()
+) -> dict[int, Model]:
     """The full models of all that the images show."""
     obj_ids = {i for image in images for i in image.annotations.obj_ids.tolist()}
-    return dataset.models().load(sorted(obj_ids))
+    return dataset.models().load(sorted(obj_ids - set(without)))
 
 
 def derive_fractions(
@@ -87,11 +93,13 @@ def derive_fractions(
     lacking = [image for image in images if image.fractions is None and image.needs_fractions()]
     models = annotated_models(dataset, lacking) if lacking else {}
 
-    def derive(image: TargetImage) -> None:
+    def derive(image: TargetImage) -> list[float]:
         shown = image.silhouettes(models, delta_mm, image.depth_mm())
-        image.fractions = [one.visible_fraction for one in shown]
+        return [one.visible_fraction for one in shown]
 
-    run_jobs(derive, lacking, threads, progress)
+    found = spread_jobs(derive, lacking, threads, shared=models.values())
+    for image, fractions in zip(lacking, counted(found, len(lacking), progress), strict=True):
+        image.fractions = fractions
     return lacking
 
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -67,6 +67,10 @@ class Estimator:
         parts = run_jobs(lambda model: _prepared(model, mesh_units), list(given.values()), threads)
         self.models: dict[int, PreparedModel] = dict(zip(map(int, given), parts, strict=True))
         _load_kernels(parts[0])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _load_kernels(next(iter(self.models.values())))
 
     def estimate(
         self,

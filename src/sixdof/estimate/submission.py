@@ -1,22 +1,38 @@
 """Running the estimator over a data set. Reads no ground truth and no masks."""
 
 import time
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from sixdof.errors import SixdofError, located
 from sixdof.estimate.detection import Detection
 from sixdof.estimate.estimator import Estimator
 from sixdof.estimate.regions import region_of_detections
-from sixdof.formats.coco import CocoLike, CocoResult, encode_mask, read_coco_results
+from sixdof.formats.coco import (
+    CocoLike,
+    CocoResult,
+    encode_mask,
+    read_coco_results,
+    write_coco_results,
+)
 from sixdof.formats.dataset import Dataset, as_dataset
-from sixdof.formats.files import StrPath
+from sixdof.formats.files import StrPath, check_outputs
+from sixdof.formats.journal import journal_for
 from sixdof.formats.masks import Mask
 from sixdof.formats.results import Estimate, Results
+from sixdof.formats.results_csv import write_results
+from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, read_targets
-from sixdof.parallel import Progress
+from sixdof.parallel import Progress, counted, spread_jobs
+
+_COLUMNS = 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +48,14 @@ class Submission:
 def estimate_dataset(
     dataset: Dataset | StrPath,
     *,
+    out: StrPath | None = None,
     task: Literal["localization", "detection"] = "localization",
     targets: StrPath | None = None,
     mesh_units: str | None = None,
     detections: CocoLike | None = None,
     min_score: float | None = None,
     color: bool = True,
-    coco: bool = False,
+    coco: bool | StrPath = False,
     effort: float = 1.0,
     seed: int = 0,
     threads: int | None = None,
@@ -48,9 +65,13 @@ def estimate_dataset(
 
     In `localization` the targets file gives the objects and their counts; in `detection` every
     model is looked for. `detections` confine the search of the objects that they name.
+
+    With `out`, the poses go to that CSV file, and after an interruption the same call goes on where
+    it stopped. `coco` asks for boxes and masks too; if it is a path, they go there.
     """
     if task not in ("localization", "detection"):
         raise SixdofError(f"the task is {task!r}, expected localization or detection")
+    check_outputs(Path(path) for path in (out, coco) if path and path is not True)
     dataset = as_dataset(dataset)
     wanted, notes = _wanted(dataset, targets, task == "detection")
     hints: dict[tuple[int, int], dict[int, list[CocoResult]]] = defaultdict(dict)
@@ -69,36 +90,72 @@ def estimate_dataset(
         else ["No models_info.json: symmetries were found on the meshes."]
     )
 
-    rows, outlines, times = [], [], []
-    for scene_id, scene_targets in wanted.items():
-        scene = dataset.scene(scene_id)
-        for im_id, counts in scene_targets.items():
-            frame = scene.frame(im_id, rgb=color)
-            start = time.perf_counter()
-            with located(f"the detections of scene {scene_id}, image {im_id}"):
-                masks = {
-                    i: region_of_detections(
-                        own, counts.get(i) if counts else None, frame.depth_mm.shape
-                    )
-                    for i, own in hints.pop((scene_id, im_id), {}).items()
-                    if i in (counts or estimator.models)
-                }
-            with located(scene.depth_path(im_id)):
-                found = estimator.estimate(
-                    frame.depth_mm,
-                    frame.camera,
-                    frame.rgb,
-                    count=counts,
-                    mask=masks,
-                    min_score=min_score,
-                )
-            times.append(time.perf_counter() - start)
-            rows += [Estimate(scene_id, im_id, d.obj_id, d.score, d.pose, times[-1]) for d in found]
-            outlines += as_coco(found, scene_id, im_id, times[-1]) if coco else []
-            if progress:
-                progress(len(times), len(images))
-    mean_time = sum(times) / max(len(times), 1)
-    return Submission(Results.from_rows(rows), len(times), mean_time, outlines, notes)
+    def jobs() -> Iterator[_Image]:
+        for scene_id, scene_targets in wanted.items():
+            scene = dataset.scene(scene_id)
+            for im_id, counts in scene_targets.items():
+                yield _Image(scene, scene_id, im_id, counts, hints.pop((scene_id, im_id), {}))
+
+    def identity(image: _Image) -> tuple[str, object]:
+        inputs = image.scene.frame_inputs(image.im_id, rgb=color), image.counts, image.hints
+        return f"{image.scene_id}/{image.im_id}", inputs
+
+    options = min_score, color, bool(coco)
+    # Here the estimator has all threads, so that an image's time is that of a user's call.
+    work = partial(_find, estimator, *options)
+    run = partial(spread_jobs, work, threads=1, shared=[estimator])
+    table, outlines, seconds = array("d"), [], 0.0
+    with journal_for(Path(out) if out else None, given, effort, seed, options) as journal:
+        results = journal.resumed(run, jobs(), identity, _Found)
+        for _, found in counted(results, len(images), progress):
+            table.extend(found.rows)
+            outlines += found.coco
+            seconds += found.seconds
+        poses = Results(np.reshape(table, (-1, _COLUMNS)))
+        if out:
+            write_results(out, poses)
+        if coco and coco is not True:
+            write_coco_results(coco, outlines)
+    return Submission(poses, len(images), seconds / max(len(images), 1), outlines, notes)
+
+
+class _Image(NamedTuple):
+    scene: Scene
+    scene_id: int
+    im_id: int
+    counts: dict[int, int] | None
+    hints: dict[int, list[CocoResult]]
+
+
+class _Found(NamedTuple):
+    rows: list[float]
+    """A table of results, flat."""
+    coco: list[CocoResult]
+    seconds: float
+
+
+def _find(
+    estimator: Estimator, min_score: float | None, color: bool, coco: bool, image: _Image
+) -> _Found:
+    scene, scene_id, im_id, counts, hints = image
+    frame = scene.frame(im_id, rgb=color)
+    start = time.perf_counter()
+    with located(f"the detections of scene {scene_id}, image {im_id}"):
+        masks = {
+            i: region_of_detections(own, counts.get(i) if counts else None, frame.depth_mm.shape)
+            for i, own in hints.items()
+            if i in (counts or estimator.models)
+        }
+    with located(scene.depth_path(im_id)):
+        found = estimator.estimate(
+            frame.depth_mm, frame.camera, frame.rgb, count=counts, mask=masks, min_score=min_score
+        )
+    seconds = time.perf_counter() - start
+    rows = Results.from_rows(
+        [Estimate(scene_id, im_id, d.obj_id, d.score, d.pose, seconds) for d in found]
+    )
+    outlines = as_coco(found, scene_id, im_id, seconds) if coco else []
+    return _Found(rows.table.ravel().tolist(), outlines, seconds)
 
 
 def as_coco(

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sixdof.arrays import Floats, Ints
-from sixdof.evaluate.comparison import Comparison
+from sixdof.arrays import Floats
+from sixdof.evaluate.comparison import Comparison, PosePairs
 from sixdof.evaluate.image_errors import surface_discrepancies
 from sixdof.evaluate.matching import found_by, match
 from sixdof.evaluate.mean_distance import mean_distances, nearest_distances
@@ -42,13 +42,14 @@ def score_classic(
     truth = compared.truth
     limits = [(positive("degrees", a), positive("millimetres", b)) for a, b in recall_at]
 
-    def measure(model: Model, est: Floats, gt: Floats, instances: Ints) -> Floats:
+    def measure(model: Model, pairs: PosePairs) -> Floats:
+        est, gt, K, _ = pairs
         reach_mm = 1.001 * max(_AUC_MM, _ADD_FRACTION * model.diameter_mm)
         return np.vstack(
             [
                 mean_distances(model.mesh, est, gt),
                 nearest_distances(model.mesh, est, gt, reach_mm),
-                mean_distances(model.mesh, est, gt, truth.K[truth.image_indices[instances]]),
+                mean_distances(model.mesh, est, gt, K),
                 angles_and_shifts(est, gt),
                 angles_and_shifts(est, gt, model.symmetries.poses),
             ]
@@ -89,7 +90,9 @@ def score_classic(
 
 
 def add_recall(compared: Comparison) -> float:
-    (errors,) = compared.measure(lambda model, est, gt, _: mean_distances(model.mesh, est, gt))
+    (errors,) = compared.measure(
+        lambda model, pairs: mean_distances(model.mesh, pairs.est, pairs.gt)
+    )
     return float(
         _found(compared, errors / compared.truth.diameters[compared.gt], _ADD_FRACTION).mean()
     )

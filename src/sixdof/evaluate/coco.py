@@ -201,7 +201,7 @@ class CocoScorer:
         """Also gives the matches over all sizes."""
         count, ranking = len(self._obj_ids), np.argsort(-scores, kind="stable")
         rankings = [ranking[groups[ranking] % count == k] for k in range(count)]
-        gt_areas = np.array([one.area for one in self._truth])
+        gt_areas = np.array([one.area for one in self._truth], np.float64)
         visible = ~np.array([one.ignore for one in self._truth])
         figures: dict[int, dict[str, float]] = {obj_id: {} for obj_id in self._obj_ids}
         taken = {}

@@ -13,9 +13,18 @@ from sixdof.evaluate.max_distance import projection_distances, surface_distances
 from sixdof.evaluate.plausibility import check_result_units
 from sixdof.formats.results import Results
 from sixdof.geometry.model import Model
-from sixdof.parallel import run_jobs
+from sixdof.parallel import counted, spread_jobs
 
 _PAIRS_PER_JOB = 256
+
+
+class PosePairs(NamedTuple):
+    """Estimates and true poses, with the camera matrix and `pixel_scales` of each pair."""
+
+    est: Floats
+    gt: Floats
+    K: Floats
+    pixel_scales: Floats
 
 
 class Comparison:
@@ -46,34 +55,36 @@ class Comparison:
                 results.source, self.matrices[self.est, :3, 3], truth.matrices[self.gt, :3, 3]
             )
 
-    def measure(
-        self, error: Callable[[Model, Floats, Floats, Ints], Floats], columns: int = 1
-    ) -> Floats:
-        """(columns, pairs) values of `error(model, estimates, true poses, instance indices)`."""
+    def measure(self, error: Callable[[Model, PosePairs], Floats], columns: int = 1) -> Floats:
+        """(columns, pairs) values of `error(model, pairs of its object)`."""
         truth, values = self.truth, np.empty((columns, len(self.pairs)))
         obj_ids = truth.obj_ids[self.gt]
 
-        def work(rows: Ints) -> None:
+        def job(rows: Ints) -> tuple[Model, PosePairs]:
             est, gt = self.est[rows], self.gt[rows]
-            values[:, rows] = error(
-                truth.models[obj_ids[rows[0]]], self.matrices[est], truth.matrices[gt], gt
-            )
+            cameras = truth.K[truth.image_indices[gt]], truth.pixel_scales[gt]
+            pairs = PosePairs(self.matrices[est], truth.matrices[gt], *cameras)
+            return truth.models[obj_ids[rows[0]]], pairs
 
-        jobs = []
+        chunks = []
         for obj_id in truth.models:
             rows = np.flatnonzero(obj_ids == obj_id)
-            jobs += [rows[k : k + _PAIRS_PER_JOB] for k in range(0, len(rows), _PAIRS_PER_JOB)]
-        run_jobs(work, jobs, truth.threads, truth.progress)
+            chunks += [rows[k : k + _PAIRS_PER_JOB] for k in range(0, len(rows), _PAIRS_PER_JOB)]
+        found = spread_jobs(
+            lambda one: error(*one), map(job, chunks), truth.threads, shared=truth.models.values()
+        )
+        for rows, own in zip(chunks, counted(found, len(chunks), truth.progress), strict=True):
+            values[:, rows] = own
         return values
 
     def max_distances(self, *, exact: bool) -> Floats:
         """MSSD (mm) and MSPD (px). Unless `exact`, what fails every threshold may be infinite."""
-        truth, margin = self.truth, np.inf if exact else 1.001
+        margin = np.inf if exact else 1.001
 
-        def error(model: Model, est: Floats, gt: Floats, instances: Ints) -> Floats:
+        def error(model: Model, pairs: PosePairs) -> Floats:
+            est, gt, K, pixel_scales = pairs
             limit_mm = margin * max(FRACTIONS[-1] * model.diameter_mm, MILLIMETRES[-1])
-            limit_px = margin * PIXELS[-1] / truth.pixel_scales[instances]
-            K = truth.K[truth.image_indices[instances]]
+            limit_px = margin * PIXELS[-1] / pixel_scales
             return np.array(
                 [
                     surface_distances(model, est, gt, limit_mm=limit_mm),

@@ -42,7 +42,7 @@ _NO_MASK = msgspec.Raw(b"null")
 class _Shape(Struct, gc=False, kw_only=True):
     image_id: Id
     category_id: Id
-    bbox: Sequence[float] | None = None
+    bbox: Sequence[int | float] | None = None
     """x, y, width and height."""
     segmentation: msgspec.Raw = _NO_MASK
     """Left as JSON until it is needed, since masks as Python lists take ten times the memory."""
@@ -76,7 +76,7 @@ class CocoResult(_Shape, kw_only=True):
 
 
 class CocoAnnotation(_Shape, kw_only=True):
-    area: Finite
+    area: Id | Finite
     ignore: bool = False
     iscrowd: Annotated[int, Meta(ge=0, le=0)] = 0
 

@@ -16,6 +16,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 LARGEST_FILE_BYTES = 2**31
 LARGEST_EXPANSION = 200
+_PARTIAL = ".partial-"
 
 
 def checked_path(path: StrPath) -> Path:
@@ -74,7 +75,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
                 yield final
                 return
             final = final.resolve()
-        partial = final.with_name(f".partial-{os.urandom(4).hex()}-{final.name}")
+        partial = final.with_name(f"{_PARTIAL}{os.urandom(4).hex()}-{final.name}")
         if not final.parent.is_dir():
             final.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -106,6 +107,28 @@ def new_folder(path: StrPath) -> Iterator[Path]:
         yield partial
         if Path(path).is_dir():
             Path(path).resolve().rmdir()
+
+
+def move_into(source: Path, target: Path) -> None:
+    """Give `target` all that the folder `source` holds, each file whole. Its others stay."""
+    with located(target):
+        for stray in source.rglob(f"{_PARTIAL}*"):  # From a process that was killed.
+            stray.unlink()
+        _move(source, target.resolve())
+
+
+def _move(source: Path, target: Path) -> None:
+    if target.is_dir() and any(target.iterdir()):
+        for path in source.iterdir():
+            _move(path, (target / path.name).resolve())
+        return
+    if target.is_dir():
+        target.rmdir()
+    if source.stat().st_dev == target.parent.stat().st_dev:
+        source.replace(target)
+    else:
+        with replacing(target) as partial:
+            shutil.move(source, partial)
 
 
 def write_bytes(path: StrPath, data: bytes) -> None:

@@ -140,6 +140,12 @@ class NocsFrame:
     def path(self, kind: str, *under: str) -> Path:
         return self.dataset.find(*under, *self.stem.parts[-3:-1], f"{self.stem.name}_{kind}")
 
+    def files(self) -> list[Path]:
+        """All that it may read."""
+        kinds = "color.png", "coord.png", "depth.png", "mask.png", "meta.txt"
+        others = self.path("composed.png", "camera_full_depths"), self._truth_path()
+        return [path for path in (*map(self.path, kinds), *others) if path.is_file()]
+
     @property
     def is_labelled(self) -> bool:
         return self.path("meta.txt").exists() and self.path("mask.png").exists()
@@ -200,9 +206,7 @@ class NocsFrame:
 
     def stored_truth(self) -> dict[str, Any]:
         """The arrays of its file under `gts`, a row for each instance; empty if there is none."""
-        split = self.dataset.split
-        name = f"results_{split}_{self.stem.parent.name}_{self.stem.name}.pkl"
-        if not (path := self.dataset.find("gts", split, name)).is_file():
+        if not (path := self._truth_path()).is_file():
             return {}
         (arrays,) = read_pickled_dicts(path, _STORED_KEYS) or [{}]
         for key, values in arrays.items():
@@ -213,6 +217,11 @@ class NocsFrame:
                     "instances"
                 )
         return {key.removeprefix("gt_"): np.asarray(values) for key, values in arrays.items()}
+
+    def _truth_path(self) -> Path:
+        split = self.dataset.split
+        name = f"results_{split}_{self.stem.parent.name}_{self.stem.name}.pkl"
+        return self.dataset.find("gts", split, name)
 
     def _aligned(self, kind: str, image: Any) -> Any:
         if image.shape[:2] != self.depth_mm.shape:

@@ -1,10 +1,11 @@
 """One scene folder of a BOP data set."""
 
+import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -52,6 +53,12 @@ class Scene:
             }
         self._tables: dict[str, dict[int, msgspec.Raw]] = {}
         self._images: dict[str, dict[int, Path]] = {}
+        self._identity = os.urandom(16)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what it has read, which another process reads once for all its copies."""
+        camera = msgspec.json.encode(self._default_camera)
+        return _reopened, (self._identity, self.path, camera, self._sensor)
 
     def find(self, name: str) -> Path | None:
         """The scene's file or folder of this plain, lower-case name, for its sensor."""
@@ -124,6 +131,11 @@ class Scene:
         path = self.picture_path(im_id) if rgb else None
         return Frame(camera, depth, read_rgb(path) if path else None)
 
+    def frame_inputs(self, im_id: int, *, rgb: bool = True) -> tuple[object, ...]:
+        """The files and numbers that `frame` is made of."""
+        picture = self.picture_path(im_id) if rgb else None
+        return self.depth_path(im_id), picture, self.intrinsics(im_id), self.depth_scale(im_id)
+
     def check_alignment(self, im_id: int, width: int, height: int) -> None:
         """Depth and picture share one camera matrix, so they must have one size."""
         path = self.picture_path(im_id)
@@ -168,3 +180,8 @@ class Scene:
 
     def _place(self, name: str, im_id: int) -> str:
         return f"{self._entries.get(name)} image {im_id}"
+
+
+@lru_cache(maxsize=4)
+def _reopened(identity: bytes, path: Path, camera: bytes, sensor: str | None) -> Scene:
+    return Scene(path, msgspec.json.decode(camera, type=CameraEntry), sensor)

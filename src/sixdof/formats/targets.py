@@ -12,7 +12,8 @@ from sixdof.formats.json_files import read_json, write_json
 MIN_VISIBLE_FRACTION = 0.1
 """BOP's targets are the instances that are at least this visible."""
 
-Targets: TypeAlias = dict[int, dict[int, dict[int, int] | None]]
+SceneTargets: TypeAlias = dict[int, dict[int, int] | None]
+Targets: TypeAlias = dict[int, SceneTargets]
 """Scene id -> image id -> object id -> count. None for an image whose counts are not given."""
 
 

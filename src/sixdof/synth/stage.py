@@ -1,6 +1,8 @@
 """A scene: objects at rest among their surroundings, and the shots that cameras take of it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +26,25 @@ _DOWN = np.array([0.0, 0.0, -1.0])
 _LOWEST_CAMERA_DEG = {"table": 30.0, "bin": 62.0}
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stage:
     obj_ids: list[int]
-    meshes: list[Mesh]
+    originals: dict[int, Mesh]
+    tints: Mapping[int, Floats]
+    """For the objects that have no colours of their own."""
     T_world_obj: Pose
     surroundings: list[Mesh]
     center: Floats
     radius_mm: float
     """Of the ball about `center` that a camera should have in view."""
+
+    @cached_property
+    def meshes(self) -> list[Mesh]:
+        """Of each instance. Painted where they are rendered, so that no copy travels."""
+        looks = self.originals | {
+            i: painted(self.originals[i], rgb) for i, rgb in self.tints.items()
+        }
+        return [looks[i] for i in self.obj_ids]
 
 
 class Shot(NamedTuple):
@@ -69,7 +82,15 @@ def set_stage(meshes: Mapping[int, Mesh], plan: ScenePlan, index: int, upright: 
     if plan.layout == "views":
         obj_id, mesh = list(meshes.items())[index]
         reach = float(np.linalg.norm(mesh.vertices - mesh.center, axis=1).max())
-        return Stage([obj_id], [mesh], Pose.stack([Pose.identity()]), [], mesh.center, 1.5 * reach)
+        return Stage(
+            [obj_id],
+            {obj_id: mesh},
+            {},
+            Pose.stack([Pose.identity()]),
+            [],
+            mesh.center,
+            1.5 * reach,
+        )
 
     # Each object comes as often as any other, in a scene and over the scenes.
     order = np.random.default_rng([plan.seed, 1]).permutation(list(meshes))
@@ -78,10 +99,8 @@ def set_stage(meshes: Mapping[int, Mesh], plan: ScenePlan, index: int, upright: 
     tints = {
         i: random.uniform(90, 200) + random.uniform(-35, 35, 3) for i in dict.fromkeys(obj_ids)
     }
-    looks = {
-        i: meshes[i] if meshes[i].colors is not None else painted(meshes[i], tints[i])
-        for i in tints
-    }
+    originals = {i: meshes[i] for i in tints}
+    tints = {i: rgb for i, rgb in tints.items() if meshes[i].colors is None}
     sizes = np.array([meshes[i].diameter_mm for i in obj_ids])
     in_bin = plan.layout == "bin"
     side = 1.05 * np.cbrt((sizes**3).sum()) if in_bin else 1.25 * np.sqrt((sizes**2).sum())
@@ -98,7 +117,7 @@ def set_stage(meshes: Mapping[int, Mesh], plan: ScenePlan, index: int, upright: 
     if in_bin:
         surroundings.append(painted(_bin(half, height, wall), random.uniform(30, 170, 3)))
     center = np.array([0, 0, height / 3])
-    return Stage(obj_ids, [looks[i] for i in obj_ids], poses, surroundings, center, radius)
+    return Stage(obj_ids, originals, tints, poses, surroundings, center, radius)
 
 
 def shoot(stage: Stage, plan: ScenePlan, index: int, im_id: int) -> Shot:

@@ -24,7 +24,7 @@ from sixdof.formats.meshes import write_mesh
 from sixdof.formats.models import write_models
 from sixdof.formats.nocs_dataset import BACKGROUND, CATEGORIES_FILE, decode_coordinates
 from sixdof.formats.nocs_results import CLASS_NAMES
-from sixdof.formats.targets import Targets, target_counts, write_targets
+from sixdof.formats.targets import SceneTargets, Targets, target_counts, write_targets
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.model import Model
 from sixdof.geometry.remesh import evaluation_mesh
@@ -47,13 +47,12 @@ class _Entries(NamedTuple):
 
 
 class BopWriter:
-    upright = 0.0
+    upright, written = 0.0, _Entries
 
     def __init__(
         self, root: Path, split: str | None, things: Mapping[int, Thing], camera: Camera
     ) -> None:
         self._root, self.split, self._things, self._camera = root, split or "test", things, camera
-        self._targets: Targets = {}
 
     def write_shot(self, stage: Stage, scene_id: int, im_id: int, shot: Shot) -> _Entries:
         folder, camera = self._root / self.split / f"{scene_id:06d}", self._camera
@@ -83,7 +82,7 @@ class BopWriter:
             entry, truth, info, coco_annotations(im_id, stage.obj_ids, masks, fractions)
         )
 
-    def finish_scene(self, stage: Stage, scene_id: int, shots: list[Any]) -> None:
+    def finish_scene(self, stage: Stage, scene_id: int, shots: list[Any]) -> SceneTargets:
         folder, size = (
             self._root / self.split / f"{scene_id:06d}",
             (self._camera.width, self._camera.height),
@@ -93,12 +92,12 @@ class BopWriter:
             write_json_by_id(folder / f"scene_{name}.json", dict(enumerate(entries)))
         images = [(CocoImage(k, *size, f"rgb/{k:06d}.png"), own) for k, own in enumerate(coco)]
         write_coco_truth(folder / "scene_gt_coco.json", "synthetic", self._things, images)
-        self._targets[scene_id] = {
+        return {
             im_id: target_counts(stage.obj_ids, (one.visib_fract for one in own))
             for im_id, own in enumerate(info)
         }
 
-    def finish(self, threads: int | None) -> None:
+    def finish(self, targets: Targets, threads: int | None) -> None:
         def with_light_copy(thing: Thing) -> tuple[Model, Model]:
             shape = thing.shape
             model = (
@@ -114,15 +113,15 @@ class BopWriter:
             write_models(self._root / folder, dict(zip(self._things, models, strict=True)), names)
         write_json(self._root / "camera.json", CameraEntry.from_camera(self._camera))
         if not self.split.startswith("train"):
-            write_targets(self._root / f"{self.split}_targets_bop19.json", self._targets)
-            images: Targets = {i: dict.fromkeys(own) for i, own in self._targets.items()}
+            write_targets(self._root / f"{self.split}_targets_bop19.json", targets)
+            images: Targets = {i: dict.fromkeys(own) for i, own in targets.items()}
             write_targets(self._root / f"{self.split}_targets_bop24.json", images)
 
 
 class NocsWriter:
     """In the layout of REAL275, whose objects have y up and mostly stand."""
 
-    upright = 0.8
+    upright, written = 0.8, type(None)
 
     def __init__(
         self, root: Path, split: str | None, things: Mapping[int, Thing], camera: Camera
@@ -171,10 +170,11 @@ class NocsWriter:
             self._root / "gts" / self.split / f"results_{self.split}_{scene}_{stem}.pkl", content
         )
 
-    def finish_scene(self, stage: Stage, scene_id: int, shots: list[Any]) -> None:
+    def finish_scene(self, stage: Stage, scene_id: int, shots: list[Any]) -> SceneTargets:
         """NOCS has no file for a whole scene."""
+        return {}
 
-    def finish(self, threads: int | None) -> None:
+    def finish(self, targets: Targets, threads: int | None) -> None:
         folder = self._root / "obj_models" / self.split
         for obj_id, thing in self._things.items():
             mesh, name = moved(thing.mesh, -thing.mesh.center), self._names[obj_id]

@@ -1,0 +1,1 @@
+"""Running per-image work on a Dask cluster."""
