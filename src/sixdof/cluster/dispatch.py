@@ -30,9 +30,13 @@ _SECONDS_BETWEEN_COUNTS = 1.0
 @contextmanager
 def connected(scheduler: Any) -> Iterator["DaskCluster"]:
     with ExitStack() as stack:
-        client = (
-            scheduler if isinstance(scheduler, Client) else stack.enter_context(_client(scheduler))
-        )
+        client = scheduler
+        if not isinstance(scheduler, Client):
+            # When a scheduler is lost, Dask logs the tracebacks of its tries to reach it.
+            log = logging.getLogger("distributed.client")
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+            client = stack.enter_context(_client(scheduler))
         cluster = DaskCluster(client)
         stack.callback(cluster.clear_shelves)
         yield cluster
@@ -153,8 +157,8 @@ class DaskCluster:
             problem = "one job ended several workers in turn; give each more memory"
         except ModuleNotFoundError as error:
             problem = f"{error}; install the same packages for the scheduler and each worker"
-        except (OSError, CancelledError) as error:
-            problem = f"the connection was lost ({error})"
+        except (OSError, CancelledError):
+            problem = "the connection was lost"
         else:
             return
         raise SixdofError(f"the cluster at {self._address}: {problem}") from None
