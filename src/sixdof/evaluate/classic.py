@@ -10,7 +10,8 @@ from sixdof.arrays import Floats
 from sixdof.evaluate.comparison import Comparison, PosePairs
 from sixdof.evaluate.image_errors import surface_discrepancies
 from sixdof.evaluate.matching import found_by, match
-from sixdof.evaluate.mean_distance import mean_distances, nearest_distances
+from sixdof.evaluate.mean_distance import mean_distances
+from sixdof.evaluate.nearest_distance import nearest_distances
 from sixdof.evaluate.pose_distance import angles_and_shifts
 from sixdof.geometry.checks import positive
 from sixdof.geometry.model import Model
