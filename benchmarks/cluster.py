@@ -6,14 +6,12 @@ Each time is that of a whole command, on workers that have loaded their kernels.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from distributed import LocalCluster
+from timing import SIXDOF, time_process
 
 import sixdof
 
@@ -21,10 +19,9 @@ import sixdof
 def estimate(dataset: Path, *flags: str) -> tuple[float, np.ndarray]:
     """Seconds, and the results without their times."""
     with tempfile.TemporaryDirectory() as folder:
-        out, start = Path(folder, "r.csv"), time.perf_counter()
-        command = [sys.executable, "-m", "sixdof", "estimate", "--dataset", dataset, "--out", out]
-        subprocess.run([*command, *flags], check=True, capture_output=True)
-        return time.perf_counter() - start, sixdof.read_results(out).table[:, :-1]
+        out = Path(folder, "r.csv")
+        run = time_process(*SIXDOF, "estimate", "--dataset", dataset, "--out", out, *flags)
+        return run.seconds, sixdof.read_results(out).table[:, :-1]
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy.spatial.distance import pdist
 from support import CAMERA, box, random_pose, seeds
 
 from sixdof import Camera, Mesh, Pose, SixdofError, Symmetries
+from sixdof.geometry import diameter
 
 
 @given(seeds)
@@ -75,6 +77,9 @@ def test_diameter_is_the_largest_vertex_distance(random, round_, stretch):
         points /= np.linalg.norm(points, axis=1, keepdims=True)
     points = points * stretch + 1000
     assert Mesh(points, [[0, 1, 2]]).diameter_mm == pytest.approx(pdist(points).max(), rel=1e-9)
+    with patch.object(diameter, "_FEW_POINTS", 0), patch.object(diameter, "_LARGEST_CLUSTER", 8):
+        by_clusters = Mesh(np.tile(points, (2, 1)), [[0, 1, 2]]).diameter_mm
+    assert by_clusters == pytest.approx(pdist(points).max(), rel=1e-12)
 
 
 def test_symmetry_set_is_every_discrete_move_under_315_turns():

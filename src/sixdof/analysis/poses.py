@@ -117,10 +117,10 @@ def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> 
     compared, truth = matches.compared, matches.compared.truth
     # The score drops surplus estimates and those of absent objects, but they explain misses.
     ids = results.ids
-    images = truth.images_of(ids)
+    images = truth.images_of(results)
     outscored = matches.ranking is None and ~np.isin(np.arange(len(ids)), compared.positions)
     known = (images >= 0) & np.isin(ids[:, 2], list(truth.models))
-    dropped = known & (outscored | (truth.groups_of(ids) < 0))
+    dropped = known & (outscored | (truth.groups_of(results) < 0))
     by_score = np.argsort(-compared.scores, kind="stable")
     return PoseTrial(
         images=annotated.ids,

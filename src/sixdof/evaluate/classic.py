@@ -118,9 +118,7 @@ def areas_under_curve(errors_mm: Floats) -> tuple[float, float]:
 
 def _matched_errors(compared: Comparison, errors: Floats) -> Floats:
     """Each target's error, infinite if no estimate within 100 mm takes it."""
-    taken = match(
-        compared.pairs, errors, np.array([_AUC_MM]), len(compared.scores), inclusive=True
-    )[0]
+    taken = match(compared.pairs, errors, np.array([_AUC_MM]), len(compared), inclusive=True)[0]
     is_match = taken[compared.est] == compared.gt
     own = np.full(len(compared.truth.groups), np.inf)
     own[compared.gt[is_match]] = errors[is_match]
@@ -130,6 +128,6 @@ def _matched_errors(compared: Comparison, errors: Floats) -> Floats:
 def _bop18_hits(compared: Comparison, delta_mm: float) -> Floats:
     """BOP18 asks for any one instance of each object in an image, and takes one estimate."""
     truth, pairs = compared.truth, compared.pairs[compared.ranks[compared.est] == 0]
-    errors = surface_discrepancies(truth, compared.matrices, pairs, delta_mm, bop18=True)[:, 0]
+    errors = surface_discrepancies(compared, pairs, delta_mm, bop18=True)[:, 0]
     solved = np.isin(truth.groups, truth.groups[pairs[errors < _BOP18_VSD, 1]])
     return np.where(np.diff(truth.groups, prepend=-1) > 0, solved, np.nan)

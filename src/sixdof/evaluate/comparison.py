@@ -1,6 +1,8 @@
 """Estimates paired with the instances that they may match, and the errors of those pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,11 @@ from sixdof.evaluate.max_distance import projection_distances, surface_distances
 from sixdof.evaluate.plausibility import check_result_units
 from sixdof.formats.results import Results
 from sixdof.geometry.model import Model
-from sixdof.parallel import counted, spread_jobs
+from sixdof.parallel import Progress, counted, jobs_at_once, spread_jobs
 
 _PAIRS_PER_JOB = 256
+_PAIRS_PER_PART, _FEWEST_IMAGES_PER_THREAD = 2**15, 16
+_PAIRS_FOR_UNITS = 2**16
 
 
 class PosePairs(NamedTuple):
@@ -37,23 +41,83 @@ class Comparison:
         self, truth: GroundTruth, results: Results, rows: Ints, groups: Ints, *, up_to_count: bool
     ) -> None:
         order, ranks = rank_in_groups(groups, results.scores[rows])
-        as_given, positions = rank_in_groups(groups, np.zeros(len(groups)))
         kept = groups[order] >= 0
         if up_to_count:
             kept &= ranks < truth.group_counts[groups[order]]
-        order = order[kept]
-        self.truth, self.groups, self.ranks = truth, groups[order], ranks[kept]
-        self.positions = order
+        self.truth, self.ranks = truth, ranks[kept]
+        self.positions = order[kept]
         """Where each estimate stands in `rows`."""
-        self.est_ids = positions[np.argsort(as_given)[order]]
-        self.scores = results.scores[rows[order]]
-        self.matrices = results.poses[rows[order]].as_matrix()
-        self.pairs = pair_up(self.groups, truth.groups)
-        self.est, self.gt = self.pairs.T
+        self._results, self._rows, self._given_groups = results, rows, groups
+        self.images, self.progress = range(len(truth.images)), truth.progress
         if truth.check_units:
+            step = int(self._pairs_per_image().sum()) // _PAIRS_FOR_UNITS + 1
+            some = self._narrowed(slice(None, None, step))
             check_result_units(
-                results.source, self.matrices[self.est, :3, 3], truth.matrices[self.gt, :3, 3]
+                results.source, some.matrices[some.est, :3, 3], truth.matrices[some.gt, :3, 3]
             )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def groups(self) -> Ints:
+        return self._given_groups[self.positions]
+
+    @property
+    def scores(self) -> Floats:
+        return self._results.scores[self._rows[self.positions]]
+
+    @cached_property
+    def matrices(self) -> Floats:
+        return self._results.poses_of(self._rows[self.positions]).as_matrix()
+
+    @cached_property
+    def pairs(self) -> Ints:
+        return pair_up(self.groups, self.truth.groups)
+
+    @property
+    def est(self) -> Ints:
+        return self.pairs[:, 0]
+
+    @property
+    def gt(self) -> Ints:
+        return self.pairs[:, 1]
+
+    def parts(self) -> Iterator[tuple[slice, "Comparison"]]:
+        """Runs of whole images: their estimates, and the comparison of only those.
+
+        Pairs and their errors take far more room than estimates, so scoring holds one part's.
+        """
+        truth, ends = self.truth, np.cumsum(self._pairs_per_image())
+        fewest, first = _FEWEST_IMAGES_PER_THREAD * jobs_at_once(truth.threads), 0
+        while first < len(ends):
+            before = ends[first - 1] if first else 0
+            last = int(np.searchsorted(ends, before + _PAIRS_PER_PART, side="right"))
+            last = min(max(last, first + fewest), len(ends))
+            groups = np.searchsorted(truth.group_images, (first, last))
+            own = slice(*np.searchsorted(self.groups, groups).tolist())
+            part = self._narrowed(own)
+            part.images, part.progress = range(first, last), self._progress_over(first, last)
+            yield own, part
+            first = last
+
+    def _pairs_per_image(self) -> Floats:
+        truth, count = self.truth, len(self.truth.group_images)
+        pairs = np.bincount(self.groups, minlength=count) * np.bincount(truth.groups, None, count)
+        return np.bincount(truth.group_images, pairs, len(truth.images))
+
+    def _narrowed(self, estimates: slice) -> "Comparison":
+        part = copy(self)
+        part.ranks, part.positions = self.ranks[estimates], self.positions[estimates]
+        for name in ("groups", "matrices", "pairs"):
+            vars(part).pop(name, None)
+        return part
+
+    def _progress_over(self, first: int, last: int) -> Progress | None:
+        report, count = self.progress, len(self.images)
+        return report and (
+            lambda done, total: report(first + (last - first) * done // total, count)
+        )
 
     def measure(self, error: Callable[[Model, PosePairs], Floats], columns: int = 1) -> Floats:
         """(columns, pairs) values of `error(model, pairs of its object)`."""
@@ -73,7 +137,7 @@ class Comparison:
         found = spread_jobs(
             lambda one: error(*one), map(job, chunks), truth.threads, shared=truth.models.values()
         )
-        for rows, own in zip(chunks, counted(found, len(chunks), truth.progress), strict=True):
+        for rows, own in zip(chunks, counted(found, len(chunks), self.progress), strict=True):
             values[:, rows] = own
         return values
 
@@ -96,7 +160,7 @@ class Comparison:
 
     def match(self, errors: Floats, thresholds: Floats) -> Ints:
         """For each threshold, the instance that each estimate takes, or -1."""
-        return match(self.pairs, errors, thresholds, len(self.scores))
+        return match(self.pairs, errors, thresholds, len(self))
 
     def match_max_distances(self, mssd_mm: Floats, mspd_px: Floats) -> dict[str, Ints]:
         return {
@@ -118,7 +182,11 @@ class Comparison:
             "im_id": truth.im_ids[gt],
             "obj_id": truth.obj_ids[gt],
         }
-        ids |= {"est_id": self.est_ids[est], "gt_id": truth.gt_ids[gt]}
+        as_given, places = rank_in_groups(self._given_groups, np.zeros(len(self._given_groups)))
+        ids |= {
+            "est_id": places[np.argsort(as_given)[self.positions[est]]],
+            "gt_id": truth.gt_ids[gt],
+        }
         return {**ids, "score": self.scores[est], **errors, **matches}
 
 

@@ -24,6 +24,8 @@ from sixdof.formats.results import Results
 from sixdof.formats.results_csv import ResultsLike, as_results
 from sixdof.parallel import Progress
 
+_THRESHOLDS = {"mssd": FRACTIONS.round(2), "mspd": PIXELS, "mssd_mm": MILLIMETRES}
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -82,7 +84,6 @@ class DetectionScores(Precision):
 
     def as_dict(self) -> dict[str, Any]:
         """What `sixdof eval --task detection --json` prints."""
-        thresholds = {"mssd": FRACTIONS.round(2), "mspd": PIXELS, "mssd_mm": MILLIMETRES}
         return self.official() | {
             "targets": self.targets,
             "dataset": self.dataset,
@@ -90,7 +91,7 @@ class DetectionScores(Precision):
             "estimates": asdict(self.estimates),
             "per_object": {str(i): one.as_dict() for i, one in self.per_object.items()},
             "per_threshold": {
-                name: {"thresholds": thresholds[name].tolist(), "ap": values}
+                name: {"thresholds": _THRESHOLDS[name].tolist(), "ap": values}
                 for name, values in self.per_threshold.items()
             },
             "notes": self.notes,
@@ -125,22 +126,32 @@ class DetectionScorer:
         )
 
     def score(self, results: ResultsLike) -> DetectionScores:
-        return self.examine(results)[0]
+        return self._examine(as_results(results), ())[0]
 
     def examine(self, results: ResultsLike) -> tuple[DetectionScores, PoseMatches]:
         """`score`, and the matches behind it."""
-        results, truth = as_results(results), self._truth
-        compared, rows, counts = self._compare(results)
-        time = average_time(
-            results.ids[rows, :2], results.times[rows], lambda k: results.place(rows[k])
-        )
-        taken = self._match(compared, *compared.max_distances(exact=False))
-        outcome = outcomes(np.concatenate(list(taken.values())), truth.counted)
+        return self._examine(as_results(results), ("mssd", "mspd"))
 
+    def _examine(
+        self, results: Results, kept: tuple[str, ...]
+    ) -> tuple[DetectionScores, PoseMatches]:
+        """Only the matches of the errors `kept` are given."""
+        truth, (compared, rows, counts) = self._truth, self._compare(results)
+        time = average_time(
+            results.table[rows, :2], results.times[rows], lambda k: results.place(rows[k])
+        )
         # Ties go by the order of the images in the targets file, then by rank in the image.
         ranking = np.lexsort(
             (compared.positions, truth.group_images[compared.groups], -compared.scores)
         )
+        outcome = np.empty((len(_THRESHOLDS) * len(FRACTIONS), len(compared)), np.int8)
+        taken = {name: np.empty((len(FRACTIONS), len(compared)), np.int32) for name in kept}
+        for own, part in compared.parts():
+            matches = self._match(part, *part.max_distances(exact=False))
+            outcome[:, own] = outcomes(np.concatenate(list(matches.values())), truth.counted)
+            for name in kept:
+                taken[name][:, own] = matches[name]
+
         objects = truth.group_objects[compared.groups[ranking]]
         targets = {
             i: n for i in truth.models if (n := int(truth.counted[truth.obj_ids == i].sum()))
@@ -150,7 +161,7 @@ class DetectionScorer:
                 average_precision(outcome, ranking[objects == i], n, RECALLS_101)
                 for i, n in targets.items()
             ]
-        ).reshape(len(targets), len(taken), -1)
+        ).reshape(len(targets), len(_THRESHOLDS), -1)
         scores = DetectionScores(
             sum(targets.values()),
             *aps.mean(axis=(0, 2)).tolist(),
@@ -162,11 +173,11 @@ class DetectionScorer:
                 i: Precision(n, *aps[k].mean(axis=1).tolist())
                 for k, (i, n) in enumerate(targets.items())
             },
-            per_threshold=dict(zip(taken, aps.mean(axis=0).tolist(), strict=True)),
+            per_threshold=dict(zip(_THRESHOLDS, aps.mean(axis=0).tolist(), strict=True)),
             notes=list(truth.notes),
             warnings=warn_of_poses(results, counts.scored, self.dataset),
         )  # type: ignore[misc]
-        return scores, PoseMatches(compared, {k: taken[k] for k in ("mssd", "mspd")}, ranking)
+        return scores, PoseMatches(compared, taken, ranking)
 
     def errors(self, results: ResultsLike) -> Table:
         """The table behind `score`: each scored estimate against each instance of its object."""
@@ -181,18 +192,11 @@ class DetectionScorer:
 
     def _compare(self, results: Results) -> tuple[Comparison, Ints, DroppedEstimates]:
         """Also gives the rows within the limit, by image and falling score."""
-        truth, ids = self._truth, results.ids
-        first, image = first_appearances(ids[:, :2])
-        order, ranks = rank_in_groups(image, results.scores)
-        rows = order[ranks < most_estimates_per_image(self.dataset.name)]
-        compared = Comparison(truth, results, rows, truth.groups_of(ids[rows]), up_to_count=False)
-
-        is_target = truth.images_of(ids[first]) >= 0
-        given, scored, inside = (
-            len(results),
-            len(compared.scores),
-            int(is_target[image[rows]].sum()),
-        )
+        truth, given = self._truth, len(results)
+        rows = _best_of_each_image(results, most_estimates_per_image(self.dataset.name))
+        groups = truth.groups_of(results)[rows]
+        compared = Comparison(truth, results, rows, groups, up_to_count=False)
+        scored, inside = len(compared), int((truth.images_of(results) >= 0)[rows].sum())
         return (
             compared,
             rows,
@@ -203,3 +207,8 @@ class DetectionScorer:
     def _match(compared: Comparison, mssd_mm: Floats, mspd_px: Floats) -> dict[str, Ints]:
         in_mm = compared.match(mssd_mm, MILLIMETRES)
         return compared.match_max_distances(mssd_mm, mspd_px) | {"mssd_mm": in_mm}
+
+
+def _best_of_each_image(results: Results, most: int) -> Ints:
+    order, ranks = rank_in_groups(first_appearances(results.table[:, :2])[1], results.scores)
+    return order[ranks < most]

@@ -13,6 +13,7 @@ from sixdof.errors import SixdofError
 from sixdof.evaluate.matching import find_pairs
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import StrPath
+from sixdof.formats.results import Results
 from sixdof.formats.targets import MIN_VISIBLE_FRACTION, read_targets
 from sixdof.parallel import Progress
 
@@ -115,11 +116,12 @@ class GroundTruth:
         """What turns each instance's pixels into those of an image 640 wide."""
         check_dataset_units(folder.path, self.models, self.obj_ids, self.matrices, self.K[0, 0, 0])
 
-    def images_of(self, ids: Ints) -> Ints:
-        """The image of each row that starts with a scene and an image id; -1 if it is no target."""
+    def images_of(self, results: Results) -> Ints:
+        """The image of each estimate; -1 if that is no target."""
         own = np.array([(image.scene_id, image.im_id) for image in self.images])
-        return find_pairs(own[:, 0], own[:, 1], ids[:, 0], ids[:, 1])
+        return find_pairs(own[:, 0], own[:, 1], results.table[:, 0], results.table[:, 1])
 
-    def groups_of(self, ids: Ints) -> Ints:
-        """The group of each row of scene, image and object id; -1 if it has none."""
-        return find_pairs(self.group_images, self.group_objects, self.images_of(ids), ids[:, 2])
+    def groups_of(self, results: Results) -> Ints:
+        """The group of each estimate; -1 if it has none."""
+        images, objects = self.images_of(results), results.table[:, 2]
+        return find_pairs(self.group_images, self.group_objects, images, objects)

@@ -10,6 +10,7 @@ from sixdof.arrays import Floats, Ints
 from sixdof.datasets.protocol import FRACTIONS
 from sixdof.datasets.target_images import TargetImage
 from sixdof.datasets.units import check_depth_scale
+from sixdof.evaluate.comparison import Comparison
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.vsd import discrepancies
 from sixdof.geometry.mesh import Mesh
@@ -21,54 +22,76 @@ _PROBES = 8
 
 
 def surface_discrepancies(
-    truth: GroundTruth, est: Floats, pairs: Ints, delta_mm: float, *, bop18: bool = False
+    compared: Comparison, pairs: Ints, delta_mm: float, *, bop18: bool = False
 ) -> Floats:
-    """VSD at each tau. Reads every target's depth image, so a damaged one is always found.
-
-    `bop18` has one tau of 20 mm, and takes missing depth for hidden.
-    """
-    errors = np.empty((len(pairs), 1 if bop18 else len(FRACTIONS)))
-    groups = np.arange(len(truth.group_images) + 1)
-    first_group = np.searchsorted(truth.group_images, np.arange(len(truth.images) + 1)).tolist()
-    first_pair = np.searchsorted(truth.groups[pairs[:, 1]], groups).tolist()
-    first_instance = np.searchsorted(truth.groups, groups).tolist()
-    depth_ratios = np.zeros((len(truth.groups), _PROBES), np.float32)
-    probes = np.array([_probes(model.mesh) for model in truth.models.values()])
-    model_of = np.searchsorted(list(truth.models), truth.obj_ids)
-
-    def rows_of(index: int) -> tuple[slice, slice]:
-        """The image's instances and its pairs."""
-        start, stop = first_group[index], first_group[index + 1]
-        return (
-            slice(first_instance[start], first_instance[stop]),
-            slice(first_pair[start], first_pair[stop]),
-        )
-
-    def job(index: int) -> _Image:
-        own, own_pairs = rows_of(index)
-        local, true = pairs[own_pairs], truth.matrices[own]
-        estimates = est[local[0, 0] : local[-1, 0] + 1] if len(local) else est[:0]
-        local = local - (local[0, 0] if len(local) else 0, own.start - len(estimates))
-        start, stop, base = first_group[index], first_group[index + 1], own_pairs.start
-        objects = [
-            (truth.models[truth.group_objects[group]], local[low - base : high - base])
-            for group, (low, high) in enumerate(pairwise(first_pair[start : stop + 1]), start)
-            if low < high
-        ]
-        points = true[:, :3] @ probes[model_of[own]]
-        return _Image(truth.images[index], np.concatenate([estimates, true]), objects, points)
-
-    count, work = len(truth.images), partial(_measure, delta_mm, bop18)
-    found = spread_jobs(work, map(job, range(count)), truth.threads, shared=truth.models.values())
-    for index, (ratios, by_object) in enumerate(counted(found, count, truth.progress)):
-        own, own_pairs = rows_of(index)
-        depth_ratios[own] = ratios
-        if by_object:
-            errors[own_pairs] = np.concatenate(by_object)
-    for image in {image.scene_id: image for image in reversed(truth.images)}.values():
-        ratios = depth_ratios[truth.scene_ids == image.scene_id]
-        check_depth_scale(image.depth_path, ratios[ratios > 0].astype(np.float64))
+    """`SurfaceErrors` of a whole comparison."""
+    surface = SurfaceErrors(compared.truth, delta_mm, bop18=bop18)
+    errors = surface.measure(compared, pairs)
+    surface.check_depth_scales()
     return errors
+
+
+class SurfaceErrors:
+    """`bop18` has one tau of 20 mm, and takes missing depth for hidden."""
+
+    def __init__(self, truth: GroundTruth, delta_mm: float, *, bop18: bool = False) -> None:
+        self._truth, self._work = truth, partial(_measure, delta_mm, bop18)
+        self._taus = 1 if bop18 else len(FRACTIONS)
+        self._depth_ratios = np.zeros((len(truth.groups), _PROBES), np.float32)
+        self._probes = np.array([_probes(model.mesh) for model in truth.models.values()])
+        self._model_of = np.searchsorted(list(truth.models), truth.obj_ids)
+
+    def measure(self, compared: Comparison, pairs: Ints) -> Floats:
+        """VSD at each tau. Reads all its images' depth, so a damaged one is always found."""
+        truth, est, images = self._truth, compared.matrices, compared.images
+        errors = np.empty((len(pairs), self._taus))
+        borders = np.searchsorted(truth.group_images, np.arange(images.start, images.stop + 1))
+        # From here on, images and groups count from the comparison's first.
+        groups, first_group = (
+            np.arange(borders[0], borders[-1] + 1),
+            (borders - borders[0]).tolist(),
+        )
+        first_pair = np.searchsorted(truth.groups[pairs[:, 1]], groups).tolist()
+        first_instance = np.searchsorted(truth.groups, groups).tolist()
+
+        def rows_of(index: int) -> tuple[slice, slice]:
+            """The image's instances and its pairs."""
+            start, stop = first_group[index], first_group[index + 1]
+            return (
+                slice(first_instance[start], first_instance[stop]),
+                slice(first_pair[start], first_pair[stop]),
+            )
+
+        def job(index: int) -> _Image:
+            own, own_pairs = rows_of(index)
+            local, true = pairs[own_pairs], truth.matrices[own]
+            estimates = est[local[0, 0] : local[-1, 0] + 1] if len(local) else est[:0]
+            local = local - (local[0, 0] if len(local) else 0, own.start - len(estimates))
+            start, stop, base = first_group[index], first_group[index + 1], own_pairs.start
+            objects = [
+                (truth.models[truth.group_objects[groups[k]]], local[low - base : high - base])
+                for k, (low, high) in enumerate(pairwise(first_pair[start : stop + 1]), start)
+                if low < high
+            ]
+            points = true[:, :3] @ self._probes[self._model_of[own]]
+            matrices = np.concatenate([estimates, true])
+            return _Image(truth.images[images[index]], matrices, objects, points)
+
+        jobs = map(job, range(len(images)))
+        found = spread_jobs(self._work, jobs, truth.threads, shared=truth.models.values())
+        for index, (ratios, by_object) in enumerate(counted(found, len(images), compared.progress)):
+            own, own_pairs = rows_of(index)
+            self._depth_ratios[own] = ratios
+            if by_object:
+                errors[own_pairs] = np.concatenate(by_object)
+        return errors
+
+    def check_depth_scales(self) -> None:
+        """Of each scene, by what `measure` has seen of it."""
+        truth = self._truth
+        for image in {image.scene_id: image for image in reversed(truth.images)}.values():
+            ratios = self._depth_ratios[truth.scene_ids == image.scene_id]
+            check_depth_scale(image.depth_path, ratios[ratios > 0].astype(np.float64))
 
 
 class _Image(NamedTuple):

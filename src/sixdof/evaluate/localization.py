@@ -1,16 +1,16 @@
 """BOP19 localization: from estimates to Average Recall."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sixdof.arrays import Floats, Table
+from sixdof.arrays import Bools, Floats, Ints, Table
 from sixdof.datasets.protocol import FRACTIONS, symmetric_ids, vsd_delta_mm
 from sixdof.evaluate.classic import ClassicScores, add_recall, score_classic
 from sixdof.evaluate.comparison import Comparison, PoseMatches
 from sixdof.evaluate.ground_truth import GroundTruth
-from sixdof.evaluate.image_errors import surface_discrepancies
-from sixdof.evaluate.matching import found_by
+from sixdof.evaluate.image_errors import SurfaceErrors, surface_discrepancies
+from sixdof.evaluate.matching import mark_found
 from sixdof.evaluate.plausibility import average_time, warn_of_poses
 from sixdof.evaluate.scores import EstimateCounts, Recall, Scores
 from sixdof.formats.dataset import Dataset, as_dataset
@@ -59,19 +59,25 @@ class Scorer:
 
     def score(self, results: ResultsLike) -> Scores:
         """Average Recall of a results file, of `Results`, or of rows in memory."""
-        return self.examine(results)[0]
+        return self._examine(as_results(results), keep_matches=False)[0]
 
     def examine(self, results: ResultsLike) -> tuple[Scores, PoseMatches]:
         """`score`, and the matches behind it."""
-        results, truth = as_results(results), self._truth
-        time_per_image = average_time(results.ids[:, :2], results.times, results.place)
+        return self._examine(as_results(results), keep_matches=True)
+
+    def _examine(self, results: Results, *, keep_matches: bool) -> tuple[Scores, PoseMatches]:
+        truth, count = self._truth, len(self._truth.groups)
+        time_per_image = average_time(results.table[:, :2], results.times, results.place)
         compared, counts = self._compare(results)
-        count, taken = len(truth.groups), {}
-        if truth.has_depth:
-            by_tau = [compared.match(errors, FRACTIONS) for errors in self._vsd(compared).T]
-            taken["vsd"] = np.concatenate(by_tau)
-        taken |= compared.match_max_distances(*compared.max_distances(exact=False))
-        found = {name: found_by(rows, count) for name, rows in taken.items()}
+        found: dict[str, Bools] = {}
+        taken: dict[str, Ints] = {}
+        for own, matches in self._matches(compared):
+            for name, rows in matches.items():
+                if name not in found:
+                    found[name] = np.zeros((len(rows), count), bool)
+                    taken[name] = np.empty((len(rows) * keep_matches, len(compared)), np.int32)
+                mark_found(found[name], rows)
+                taken[name][:, own] = rows[: len(taken[name])]
         if truth.has_depth:
             found["vsd"] = found["vsd"].reshape(len(FRACTIONS), -1, count)
 
@@ -124,21 +130,30 @@ class Scorer:
         mssd, mspd = compared.max_distances(exact=True)
         errors, vsd_matches = {"mssd_mm": mssd, "mspd_px": mspd}, {}
         if self._truth.has_depth:
-            by_tau = self._vsd(compared).T
+            by_tau = surface_discrepancies(compared, compared.pairs, self._delta_mm).T
             errors |= {f"vsd_{tau:.2f}": vsd for tau, vsd in zip(FRACTIONS, by_tau, strict=True)}
             taken = np.concatenate([compared.match(vsd, FRACTIONS) for vsd in by_tau])
             vsd_matches["matches_vsd"] = (taken[:, compared.est] == compared.gt).sum(axis=0)
         return compared.table(errors, compared.match_max_distances(mssd, mspd)) | vsd_matches
 
+    def _matches(self, compared: Comparison) -> Iterator[tuple[slice, dict[str, Ints]]]:
+        """Some estimates at a time, with `Comparison.match`'s answer for each error."""
+        surface = SurfaceErrors(self._truth, self._delta_mm)
+        for own, part in compared.parts():
+            taken = {}
+            if self._truth.has_depth:
+                by_tau = surface.measure(part, part.pairs).T
+                taken["vsd"] = np.concatenate([part.match(errors, FRACTIONS) for errors in by_tau])
+                part.progress = None  # The rest is quick.
+            yield own, taken | part.match_max_distances(*part.max_distances(exact=False))
+        surface.check_depth_scales()
+
     def _compare(self, results: Results) -> tuple[Comparison, EstimateCounts]:
         """Keep the best-scored estimates of each group: as many as it has targets."""
-        groups, given = self._truth.groups_of(results.ids), len(results)
+        groups, given = self._truth.groups_of(results), len(results)
         compared = Comparison(self._truth, results, np.arange(given), groups, up_to_count=True)
-        scored, strays = len(compared.scores), int((groups < 0).sum())
+        scored, strays = len(compared), int((groups < 0).sum())
         return compared, EstimateCounts(given, scored, given - scored - strays, strays)
-
-    def _vsd(self, compared: Comparison) -> Floats:
-        return surface_discrepancies(self._truth, compared.matrices, compared.pairs, self._delta_mm)
 
 
 def score(results: ResultsLike, dataset: Dataset | StrPath) -> Scores:

@@ -16,7 +16,7 @@ def pair_up(est_groups: Ints, gt_groups: Ints) -> Ints:
     return np.stack([est, np.arange(len(est)) + (first - np.cumsum(counts) + counts)[est]], axis=1)
 
 
-def find_pairs(known_a: Ints, known_b: Ints, a: Ints, b: Ints) -> Ints:
+def find_pairs(known_a: Ints, known_b: Ints, a: Ints | Floats, b: Ints | Floats) -> Ints:
     """Where each pair of ids (a, b) stands among the known pairs, which are distinct; or -1."""
     known = known_a + 1j * known_b  # Complex numbers sort as pairs, and hold ids exactly.
     order, found = np.argsort(known), np.empty(len(a), np.int64)
@@ -64,9 +64,14 @@ def match(
 
 def found_by(taken: Ints, gt_count: int) -> Bools:
     """From `match`'s answer: for each limit, whether each ground truth is taken."""
-    found = np.zeros((len(taken), gt_count + 1), bool)
-    np.put_along_axis(found, taken, True, axis=1)
-    return found[:, :-1]
+    found = np.zeros((len(taken), gt_count), bool)
+    mark_found(found, taken)
+    return found
+
+
+def mark_found(found: Bools, taken: Ints) -> None:
+    for hits, own in zip(found, taken, strict=True):
+        hits[own[own >= 0]] = True
 
 
 @kernel

@@ -53,7 +53,7 @@ def warn_of_poses(results: Results, scored: int, dataset: Dataset) -> list[str]:
     return warn(*complaints)
 
 
-def average_time(images: Ints, times: Floats, place: Callable[[int], str]) -> float:
+def average_time(images: Ints | Floats, times: Floats, place: Callable[[int], str]) -> float:
     """Mean seconds over the (scene, image) ids in the results, or -1 if any time is negative."""
     if not len(times) or times.min() < 0:
         return -1.0
@@ -68,9 +68,11 @@ def average_time(images: Ints, times: Floats, place: Callable[[int], str]) -> fl
     return float(times[np.sort(first)].mean())
 
 
-def first_appearances(images: Ints) -> tuple[Ints, Ints]:
+def first_appearances(images: Ints | Floats) -> tuple[Ints, Ints]:
     """Of rows of (scene, image) ids: each image's first row, and each row's image."""
+    # An image's rows mostly lie together, so only the first of each run is sorted.
+    starts = np.flatnonzero(np.r_[True, (images[1:] != images[:-1]).any(axis=1)][: len(images)])
     _, first, image = np.unique(
-        images[:, 0] + 1j * images[:, 1], return_index=True, return_inverse=True
+        images[starts, 0] + 1j * images[starts, 1], return_index=True, return_inverse=True
     )
-    return first, image
+    return starts[first], np.repeat(image, np.diff(starts, append=len(images)))

@@ -85,7 +85,7 @@ def _check_poses(path: Path, content: bytes, limit: int) -> None:
     _check_lines(path, content, limit)
     results = read_results(path)
     _check_count(path, len(results), limit)
-    average_time(results.ids[:, :2], results.times, results.place)
+    average_time(results.table[:, :2], results.times, results.place)
     distances = np.linalg.norm(results.translations, axis=1)
     if distances.any() and (typical := np.median(distances[distances > 0])) < _NEAREST_MM:
         raise SixdofError(
