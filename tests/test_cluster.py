@@ -131,6 +131,16 @@ def test_synthesis_and_category_poses_are_those_of_a_local_run(
     assert contents(Path("spread")) == contents(Path("local"))
 
 
+def test_onboarded_models_are_those_of_a_local_run(cli, client, address, models, tmp_path):
+    plan = sixdof.ScenePlan("views", frames=8)
+    views = sixdof.synthesize(tmp_path / "views", [models[1], models[5]], plan).folder
+    assert cli("onboard", "--dataset", views, "--out", tmp_path / "local").status == 0
+    before = jobs_done(client)
+    cli("onboard", "--dataset", views, "--out", tmp_path / "spread", "--scheduler", address)
+    assert jobs_done(client) == before + 2
+    assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
 def test_models_travel_once(client, address, dataset, results, monkeypatch):
     sent = []
     monkeypatch.setattr(

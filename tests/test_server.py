@@ -121,7 +121,8 @@ def test_unusable_databases_and_data_sets_are_one_line(cli, address, dataset, tm
     assert "--name" in serve("add", dataset, "--name", "a/b").error
     next(dataset.glob("test/*/depth/*")).write_bytes(b"damaged")
     assert "damaged" in serve("add", dataset, "--name", "other").error
-    assert len(cli("serve", "--database", address, "list", "--json").json["benchmarks"]) == 1
+    assert len(cli("serve", "--database", address, "--json", "list").json["benchmarks"]) == 1
+    assert "--port is for running" in cli("serve", "--port", 1, "list").error
 
     (tmp_path / "notes.txt").write_text("This is no database. " * 100)
     assert "not a database" in serve("list", database=tmp_path / "notes.txt").error

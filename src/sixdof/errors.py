@@ -14,18 +14,27 @@ class SixdofWarning(UserWarning):
     """Input that is used as given, but that its author probably did not intend."""
 
 
-held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
-"""Where a worker of a cluster puts its warnings, to be issued where the user is."""
+_held: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 def warn(*complaints: str) -> list[str]:
     """Issue these warnings, and give them back to be kept with the result."""
     for complaint in complaints:
-        if (held := held_warnings.get()) is None:
+        if (held := _held.get()) is None:
             warnings.warn(complaint, SixdofWarning, stacklevel=4)
         else:
             held.append(complaint)
     return list(complaints)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Collect this thread's warnings in place of issuing them. Filters would affect all threads."""
+    token = _held.set(held := list[str]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 @contextmanager

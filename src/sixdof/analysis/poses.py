@@ -13,6 +13,7 @@ from sixdof.evaluate.comparison import PoseMatches
 from sixdof.evaluate.ground_truth import GroundTruth
 from sixdof.evaluate.pose_distance import angles_and_shifts
 from sixdof.evaluate.precision import RECALLS_101
+from sixdof.evaluate.tasks import ERRORS
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.results import Results
 from sixdof.formats.targets import Targets
@@ -23,11 +24,7 @@ from sixdof.symmetry.finder import find_symmetries
 TURNED_DEG = 25.0
 """Rotations this far apart are different ones, rather than one rough one."""
 
-_SWEEPS = {
-    "vsd": ("VSD", "Share of the visible surface", FRACTIONS),
-    "mssd": ("MSSD", "Share of the diameter", FRACTIONS),
-    "mspd": ("MSPD", "Pixels", PIXELS),
-}
+_THRESHOLDS = {"vsd": FRACTIONS, "mssd": FRACTIONS, "mspd": PIXELS}
 
 
 def with_visibility(
@@ -134,7 +131,9 @@ def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> 
         ),
         ranking=by_score if matches.ranking is None else matches.ranking,
         headline=list(matches.taken.values()),
-        sweeps=[Sweep(*_SWEEPS[name], taken) for name, taken in matches.taken.items()],
+        sweeps=[
+            Sweep(*ERRORS[name], _THRESHOLDS[name], taken) for name, taken in matches.taken.items()
+        ],
         by_precision=matches.ranking is not None,
         recalls=RECALLS_101,
         annotated=annotated,

@@ -24,6 +24,7 @@ from sixdof.cli.console import (
     print_notes,
     progress_bar,
     refuse_options,
+    say,
 )
 from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError
@@ -153,6 +154,7 @@ def prepare(
     mesh: Annotated[Path, typer.Argument(help="PLY, OBJ, STL, GLB or STEP.")],
     out: Annotated[Path, typer.Option(help="The prepared model, a .npz file.")],
     mesh_units: MeshUnits = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Prepare a mesh for the search once, and save the result."""
     from sixdof.estimate.part import prepare_model
@@ -164,7 +166,8 @@ def prepare(
     part = prepare_model(read_labelled(mesh, mesh_units))
     check_size(mesh, part.diameter_mm)
     save_prepared(out, part)
-    typer.echo(f"{out}: {part.diameter_mm:.1f} mm across")
+    size = part.diameter_mm
+    say(as_json, f"{out}: {size:.1f} mm across", out=str(out), diameter_mm=size)
 
 
 def _check_mode(given: dict[str, Any], *, whole_dataset: bool) -> None:

@@ -15,6 +15,7 @@ from sixdof.cli.console import (
     JsonFlag,
     MaskFiles,
     RgbFile,
+    Scheduler,
     Sensor,
     Threads,
     parse_ids,
@@ -23,6 +24,7 @@ from sixdof.cli.console import (
     print_table,
     progress_bar,
 )
+from sixdof.cluster.connect import on_cluster
 from sixdof.errors import SixdofError, located
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ def onboard(
     objects: Annotated[str | None, typer.Option(metavar="1,4-7", help="Only these.")] = None,
     views: Annotated[int, typer.Option(help="The most to use of each object.")] = 48,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Build coloured meshes from masked RGB-D reference views, with or without poses."""
@@ -68,7 +71,7 @@ def onboard(
     from sixdof.onboard.dataset import onboard_dataset
     from sixdof.report.turntable import draw_turntable
 
-    with progress_bar("Onboarding") as progress:
+    with on_cluster(scheduler), progress_bar("Onboarding") as progress:
         done = onboard_dataset(
             dataset,
             out,

@@ -1,12 +1,12 @@
 """Scores as tables for people."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from sixdof.cli.console import print_table
+from sixdof.cli.console import print_notes, print_table
 
 if TYPE_CHECKING:
     from sixdof.evaluate.classic import ClassicScores
@@ -52,7 +52,7 @@ def print_localization(name: str, scores: "Scores", breakdowns: list[Breakdown])
             print_table(
                 [breakdown.title(), "Targets", "AR", "VSD", "MSSD", "MSPD"], cells, total=True
             )
-    _print_notes(scores.notes)
+    print_notes(scores.notes)
 
 
 def print_detection(name: str, scores: "DetectionScores", breakdowns: list[Breakdown]) -> None:
@@ -76,7 +76,7 @@ def print_detection(name: str, scores: "DetectionScores", breakdowns: list[Break
             zip(labels, *scores.per_threshold.values(), strict=True),
         )
     by_scene = ["AP ranks all of an object's estimates together, so it has no table by scene."]
-    _print_notes(scores.notes + by_scene * (Breakdown.SCENE in breakdowns))
+    print_notes(scores.notes + by_scene * (Breakdown.SCENE in breakdowns))
 
 
 def print_coco(name: str, scores: "CocoScores", _: list[Breakdown]) -> None:
@@ -90,14 +90,14 @@ def print_coco(name: str, scores: "CocoScores", _: list[Breakdown]) -> None:
     parts = [*scores.per_object.items(), ("Mean", scores.metrics)]
     cells = [[i, *(own[key] if own[key] >= 0 else None for key in keys)] for i, own in parts]
     print_table(["Object", *keys], cells, total=True)
-    _print_notes(scores.notes)
+    print_notes(scores.notes)
 
 
 def print_classic(scores: "ClassicScores") -> None:
     typer.echo()
     rows = [[name, value, scores.object_mean[name]] for name, value in scores.pooled.items()]
     print_table(["Metric", "All targets", "Mean over objects"], rows)
-    _print_notes(
+    print_notes(
         [
             "auc is the true area up to 100 mm; auc_posecnn is the convention that papers quote.",
             f"add(-s) is add_s for the objects {scores.symmetric_ids}, and add for the rest.",
@@ -122,13 +122,13 @@ def print_nocs(scores: "NocsScores", extra: list[str]) -> None:
     print_table(
         ["Variant", *metrics], [[v, *(scores.ap[v][m]["mean"] for m in metrics)] for v in published]
     )
-    _print_notes([f"{name} is {VARIANTS[name]}." for name in published] + scores.notes)
+    print_notes([f"{name} is {VARIANTS[name]}." for name in published] + scores.notes)
 
 
 def print_industryshapes(rows: dict[str, "IndustryShapesRow"]) -> None:
     header = ["Set", "ADD 0.1d", "MSPD", "MSSD", "VSD", "AR", "Box mAP", "Mask mAP"]
     print_table(header, [[name, *row.figures.values()] for name, row in rows.items()])
-    _print_notes(dict.fromkeys(note for row in rows.values() for note in row.notes))
+    print_notes(dict.fromkeys(note for row in rows.values() for note in row.notes))
 
 
 PRINTERS: dict[str, Callable[[str, Any, list[Breakdown]], None]] = {
@@ -147,8 +147,3 @@ def _print_heading(
         counts
         + (f"; {scores.time_per_image:.3g} s per image" if scores.time_per_image >= 0 else "")
     )
-
-
-def _print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        typer.echo(f"Note: {note}")

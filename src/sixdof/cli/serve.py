@@ -13,6 +13,7 @@ from sixdof.cli.console import (
     Sensor,
     Split,
     Threads,
+    flag,
     print_json,
     print_table,
     say,
@@ -36,15 +37,11 @@ Address = Annotated[
 ]
 
 
-def _database(
-    context: typer.Context, given: str | None, *, create: bool = False
-) -> AbstractContextManager["Database"]:
-    """The option may stand before the subcommand or behind it."""
+def _database(given: str | None, *, create: bool = False) -> AbstractContextManager["Database"]:
     require("server", "the server")
     from sixdof.server.database import opened
 
-    outer = context.parent.params.get("database") if context.parent else None
-    address = given or outer or os.environ.get("SIXDOF_DATABASE") or DEFAULT_DATABASE
+    address = given or os.environ.get("SIXDOF_DATABASE") or DEFAULT_DATABASE
     if not (create or "://" in address or Path(address).exists()):
         raise SixdofError(f"{address}: there is no such database; name yours with --database")
     return opened(address)
@@ -72,7 +69,12 @@ def serve(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a benchmark server, or manage it with one of the commands below."""
-    if context.invoked_subcommand:
+    if command := context.invoked_subcommand:
+        # These two may stand before the subcommand or behind it.
+        context.default_map = {command: {"database": database, "as_json": as_json}}
+        for name in sorted(set(context.params) - {"database", "as_json"}):
+            if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+                raise SixdofError(f"{flag(name)} is for running the server, not for '{command}'")
         return
     import logging
 
@@ -88,7 +90,7 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("sixdof").setLevel(logging.INFO)
 
-    with _database(context, database, create=True) as db:
+    with _database(database, create=True) as db:
         from sixdof.server import app as web
 
         web.serve(
@@ -101,7 +103,6 @@ def serve(
 
 @app.command()
 def add(
-    context: typer.Context,
     dataset: Annotated[Path, typer.Argument(help="A BOP data set. It must stay at this path.")],
     task: Annotated[str, typer.Option(help=f"{', '.join(BOP_TASKS)}.")] = "localization",
     name: Annotated[str | None, typer.Option(help="Default: the folder's.")] = None,
@@ -120,7 +121,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Register a data set for a task. The server may be running."""
-    with _database(context, database, create=True) as db:
+    with _database(database, create=True) as db:
         from sixdof.server.benchmarks import register
 
         added = register(
@@ -140,14 +141,13 @@ def add(
 
 @app.command()
 def remove(
-    context: typer.Context,
     name: Annotated[str, typer.Argument(help="The data set's name on the server.")],
     task: Annotated[str | None, typer.Option(help="Needed if it has several.")] = None,
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Take back a registration that has no submissions."""
-    with _database(context, database) as db:
+    with _database(database) as db:
         from sixdof.server.benchmarks import unregister
 
         unregister(db, task, name)
@@ -155,11 +155,9 @@ def remove(
 
 
 @app.command("list")
-def list_benchmarks(
-    context: typer.Context, database: Address = None, as_json: JsonFlag = False
-) -> None:
+def list_benchmarks(database: Address = None, as_json: JsonFlag = False) -> None:
     """Show what is registered."""
-    with _database(context, database) as db:
+    with _database(database) as db:
         from sixdof.server.benchmarks import listed
 
         found = listed(db)
@@ -177,13 +175,12 @@ def list_benchmarks(
 
 @app.command()
 def rescore(
-    context: typer.Context,
     failed: Annotated[bool, typer.Option("--failed", help="Only those that failed.")] = False,
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Read the ground truth anew, and queue the submissions again."""
-    with _database(context, database) as db:
+    with _database(database) as db:
         from sixdof.server.submissions import requeue
 
         count = requeue(db, only_failed=failed)
@@ -192,13 +189,12 @@ def rescore(
 
 @app.command()
 def delete(
-    context: typer.Context,
     submission: Annotated[str, typer.Argument(help="The id at the end of its page's address.")],
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Delete anyone's submission."""
-    with _database(context, database) as db:
+    with _database(database) as db:
         from sixdof.server import submissions
 
         submissions.remove(db, None, submission)
@@ -207,13 +203,12 @@ def delete(
 
 @app.command()
 def reset_password(
-    context: typer.Context,
     user: Annotated[str, typer.Argument(help="The account's name.")],
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print a new password for an account, and end its sessions and tokens."""
-    with _database(context, database) as db:
+    with _database(database) as db:
         from sixdof.server.accounts import new_secret, set_password
 
         set_password(db, user, password := new_secret())

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 from distributed import WorkerPlugin, get_worker
 
-from sixdof.errors import SixdofError, held_warnings
+from sixdof.errors import SixdofError, holding_warnings
 from sixdof.parallel import on_worker
 
 _SAME_FILES = "every worker must see the same files under the same paths"
@@ -55,10 +55,17 @@ class Reply(NamedTuple):
 
 
 def run_parcel(*fields: Any) -> Reply:
-    parcel, worker = Parcel(*fields), get_worker()
+    token = on_worker.set(True)
+    try:
+        with holding_warnings() as complaints:
+            return _run(Parcel(*fields), complaints)
+    finally:
+        on_worker.reset(token)
+
+
+def _run(parcel: Parcel, complaints: list[str]) -> Reply:
+    worker = get_worker()
     results, error, shared, seconds = [], None, list[object](), 0.0
-    held_warnings.set(complaints := list[str]())
-    on_worker.set(True)
     try:
         if parcel.version != own_version():
             raise SixdofError(f"it has sixdof {own_version()}; install {parcel.version} there")
@@ -74,9 +81,6 @@ def run_parcel(*fields: Any) -> Reply:
         error = f"worker {worker.address}: {refusal}"
         if isinstance(refusal.__context__, FileNotFoundError):
             error += f"; {_SAME_FILES}"
-    finally:
-        on_worker.set(False)
-        held_warnings.set(None)
     return Reply(pack(results, shared), error, complaints, seconds)
 
 

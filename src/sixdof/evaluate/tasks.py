@@ -24,6 +24,14 @@ BOP_TASKS = {
     "segm": ("scores_bop22_coco_segm", {key: key for key in ("AP", "AP50", "AP75", "AR100")}),
 }
 
+# The errors of poses, and what their thresholds count.
+ERRORS = {
+    "vsd": ("VSD", "Share of the visible surface"),
+    "mssd": ("MSSD", "Share of the diameter"),
+    "mspd": ("MSPD", "Pixels"),
+    "mssd_mm": ("MSSD mm", "Millimetres"),
+}
+
 TITLES = {
     "localization": "6D localization",
     "detection": "6D detection",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sixdof.arrays import Bools, Floats, Ints
 from sixdof.errors import SixdofError
 from sixdof.geometry.checks import numbers
+from sixdof.geometry.rotations import from_quaternions
 
 QuaternionOrder: TypeAlias = Literal["xyzw", "wxyz"]
 
@@ -64,12 +65,11 @@ class Pose:
     @classmethod
     def from_quaternion(cls, q: ArrayLike, t: ArrayLike, *, order: QuaternionOrder) -> "Pose":
         """From Hamilton quaternions of any length. ROS and SciPy use `xyzw`, MuJoCo `wxyz`."""
-        from scipy.spatial.transform import Rotation
-
-        array = numbers("the quaternion", q, (4,), batch=True).copy()
+        array = numbers("the quaternion", q, (4,), batch=True)
         if not np.linalg.norm(array, axis=-1).all():
             raise SixdofError("the quaternion is zero, so it is no rotation")
-        return cls(Rotation.from_quat(array, scalar_first=_scalar_first(order)).as_matrix(), t)
+        w_first = np.roll(array.reshape(-1, 4), 0 if _scalar_first(order) else 1, axis=1)
+        return cls(from_quaternions(w_first).reshape(*array.shape[:-1], 3, 3), t)
 
     @classmethod
     def from_axis_angle(

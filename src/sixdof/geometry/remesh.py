@@ -70,10 +70,15 @@ def evaluation_mesh(mesh: Mesh) -> Mesh:
     return Mesh(vertices + mesh.center, corners.reshape(-1, 3))
 
 
+def area_normals(triangles: Floats) -> Floats:
+    """Of triangles (M, 3, 3). Each is as long as twice its triangle's area."""
+    a, b, c = triangles.swapaxes(0, 1)
+    return np.cross(b - a, c - a)
+
+
 def scattered(triangles: Floats, count: int, seed: int = 0) -> Floats:
     """Points spread evenly over triangles (M, 3, 3 or more), with further columns interpolated."""
-    a, b, c = triangles[..., :3].swapaxes(0, 1)
-    areas = np.cumsum(np.linalg.norm(np.cross(b - a, c - a), axis=1) + 1e-300)
+    areas = np.cumsum(np.linalg.norm(area_normals(triangles[..., :3]), axis=1) + 1e-300)
     random = np.random.default_rng(seed)
     chosen = np.searchsorted(areas, (np.arange(count) + 0.5) * (areas[-1] / count))
     shares = random.dirichlet(np.ones(3), count)

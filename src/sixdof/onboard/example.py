@@ -22,8 +22,8 @@ from sixdof.geometry.pose import Pose, as_pose
 from sixdof.geometry.rotations import frame_along, from_quaternions, spread_quaternions
 from sixdof.geometry.solids import circle
 from sixdof.geometry.solvers.registration import fit_umeyama, register
-from sixdof.onboard.reconstruction import checked_view_pose
 from sixdof.onboard.template import features_at, template_of
+from sixdof.onboard.view_poses import checked_view_pose
 from sixdof.onboard.views import Cutout, ReferenceView
 
 _ROTATIONS, _YAWS = 400, 12

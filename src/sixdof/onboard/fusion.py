@@ -14,7 +14,7 @@ from sixdof.errors import SixdofError
 from sixdof.estimate.pinhole import Lens, lens_of, project, vector_at
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.pose import Pose
-from sixdof.geometry.remesh import without_loose_vertices
+from sixdof.geometry.remesh import area_normals, without_loose_vertices
 from sixdof.geometry.tuples import dot, rows_of, transform, unit
 from sixdof.jit import f32, kernel
 from sixdof.onboard.views import Cutout
@@ -113,8 +113,7 @@ def with_looks(mesh: Mesh, views: Sequence[Cutout], poses: Pose, slack_mm: float
     """With the vertices that the views show marked as seen, and coloured by them."""
     from scipy.spatial import KDTree
 
-    a, b, c = mesh.vertices[mesh.faces.T]
-    sums = np.cross(b - a, c - a).repeat(3, axis=0).T
+    sums = area_normals(mesh.vertices[mesh.faces]).repeat(3, axis=0).T
     normals = np.stack([np.bincount(mesh.faces.ravel(), column) for column in sums], axis=1)
     normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)
     colors, weights, seen = (
@@ -147,11 +146,11 @@ def with_looks(mesh: Mesh, views: Sequence[Cutout], poses: Pose, slack_mm: float
 
 def seen_share(mesh: Mesh) -> float:
     """Of the surface's area."""
-    areas = []
-    for faces in (mesh.seen_faces, mesh.faces):
-        a, b, c = mesh.vertices[faces.T]
-        areas.append(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum())
-    return float(areas[0] / areas[1])
+    seen, whole = (
+        np.linalg.norm(area_normals(mesh.vertices[faces]), axis=1).sum()
+        for faces in (mesh.seen_faces, mesh.faces)
+    )
+    return float(seen / whole)
 
 
 @kernel

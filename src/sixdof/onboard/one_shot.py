@@ -8,7 +8,8 @@ from sixdof.estimate.estimator import Estimator
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.pose import Pose, as_pose
 from sixdof.geometry.solids import moved
-from sixdof.onboard.reconstruction import ROUGH_CELLS, checked_view_pose, fuse
+from sixdof.onboard.reconstruction import ROUGH_CELLS, fuse
+from sixdof.onboard.view_poses import checked_view_pose
 from sixdof.onboard.views import Cutout, ReferenceView
 
 

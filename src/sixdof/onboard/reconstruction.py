@@ -16,6 +16,7 @@ from sixdof.geometry.model import Model
 from sixdof.geometry.pose import Pose, as_pose
 from sixdof.geometry.solvers.least_squares import RIGID, least_squares
 from sixdof.onboard.fusion import Grid, distances, gather_votes, seen_share, surface_of, with_looks
+from sixdof.onboard.view_poses import rigid_pose, units_complaint
 from sixdof.onboard.views import Cutout, ReferenceView, UselessView
 from sixdof.parallel import run_jobs
 from sixdof.render.depth import for_opencv_pixels, render_depth
@@ -125,7 +126,7 @@ class _Work:
                 self.dropped[index] = str(reason)
                 return
             if view.pose is not None:
-                self.poses[index] = _rigid(as_pose(view.pose))
+                self.poses[index] = rigid_pose(as_pose(view.pose))
 
     def placed(self) -> tuple[list[Cutout], Pose]:
         return [self._views[k] for k in self.poses], Pose.stack(list(self.poses.values()))
@@ -162,7 +163,7 @@ class _Work:
             for k, offset in zip(clouds, offsets, strict=True)
             if offset > 0.55 * size
         }
-        complaints = {k: _units_complaint(pose, self._views[k]) for k, pose in self.poses.items()}
+        complaints = {k: units_complaint(pose, self._views[k]) for k, pose in self.poses.items()}
         for k in complaints if all(complaints.values()) else strays:
             if complaints[k]:
                 raise SixdofError(f"{self._names[k]}: {complaints[k]}")
@@ -271,33 +272,3 @@ def _fit(part: PreparedModel, view: Cutout, pose: Pose) -> float:
     slack = 0.03 * part.diameter_mm + 3 * view.noise_mm
     gaps = _gaps(part.mesh, view, pose @ Pose(np.eye(3), part.model.mesh.center))
     return float((np.abs(gaps) < slack).mean())
-
-
-def checked_view_pose(pose: Pose, view: Cutout) -> Pose:
-    """For a view that has no others to be compared with."""
-    pose = _rigid(pose)
-    if complaint := _units_complaint(pose, view):
-        raise SixdofError(complaint)
-    return pose
-
-
-def _rigid(pose: Pose) -> Pose:
-    if pose.shape or np.abs(pose.R @ pose.R.T - np.eye(3)).max() > 0.1 or np.linalg.det(pose.R) < 0:
-        raise SixdofError("its pose must be one rotation and translation")
-    U, _, Vt = np.linalg.svd(pose.R)  # Some data sets' rotations are a little off.
-    return Pose(U @ Vt, pose.t)
-
-
-def _units_complaint(pose: Pose, view: Cutout) -> str | None:
-    """An object's origin may lie anywhere, but seldom just where other units would put it."""
-    middle = np.median(view.points, axis=0)
-    measured, stated = np.linalg.norm(middle), np.linalg.norm(pose.t)
-    if not stated or 1 / 5 < measured / stated < 5:
-        return None
-    aside = np.linalg.norm(pose.t * measured / stated - middle)
-    if measured < 100 * stated and aside > np.linalg.norm(np.ptp(view.points, axis=0)):
-        return None
-    return (
-        f"its pose puts the object {stated:.3g} mm away, but its depth {measured:.3g} mm; both "
-        "must be in millimetres (see depth_scale), not metres"
-    )

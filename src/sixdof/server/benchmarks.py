@@ -1,7 +1,6 @@
 """The data sets and tasks that the organiser has registered, and scoring against them."""
 
 import re
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
-from sixdof.errors import SixdofError, SixdofWarning, warn
+from sixdof.errors import SixdofError, holding_warnings, warn
 from sixdof.evaluate.coco import CocoScorer
 from sixdof.evaluate.detection import DetectionScorer
 from sixdof.evaluate.localization import Scorer
@@ -62,7 +61,7 @@ def register(
     source = {key: path and str(Path(path).absolute()) for key, path in paths.items()}
     source |= {"split": dataset.split, "sensor": dataset.sensor}
     benchmark = Benchmark(task=task, dataset=name, public_truth=public_truth, source=source)
-    with warnings.catch_warnings(action="ignore", category=SixdofWarning):
+    with holding_warnings():
         scores = _scoring(benchmark, None)([])
     if task == "localization" and scores.ar is None:
         raise SixdofError(f"{root}: no depth images, so no AR to rank by; try --task detection")
@@ -128,7 +127,7 @@ def dataset_of(benchmark: Benchmark) -> Dataset:
 def judge_for(benchmark: Benchmark, threads: int | None) -> Callable[[Path], Outcome]:
     """Holds the ground truth in memory."""
     score, keys = _scoring(benchmark, threads), BOP_TASKS[benchmark.task][1].values()
-    with warnings.catch_warnings(action="ignore", category=SixdofWarning):
+    with holding_warnings():
         score([])  # Loads the depth images and the kernels.
 
     def judge(file: Path) -> Outcome:

@@ -4,20 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-from sixdof.evaluate.tasks import BOP_TASKS, TITLES
+from sixdof.evaluate.tasks import BOP_TASKS, ERRORS, TITLES
 from sixdof.report.charts import Chart, Series
 from sixdof.report.tables import Cell, Table, Value, cell, seconds
 from sixdof.server.leaderboard import Leaderboard, Selection
 from sixdof.server.schema import State, Submission
 from sixdof.server.settings import MODALITIES
 from sixdof.server.views import moment
-
-_AXES = {
-    "vsd": ("VSD", "Share of the visible surface"),
-    "mssd": ("MSSD", "Share of the diameter"),
-    "mspd": ("MSPD", "Pixels"),
-    "mssd_mm": ("MSSD mm", "Millimetres"),
-}
 
 
 def board_link(task: str, wanted: Selection, path: str = "", **changes: Any) -> str:
@@ -95,6 +88,6 @@ def threshold_charts(method: str, details: dict[str, Any]) -> Iterator[Chart]:
         measure, values = ("AP", curve["ap"]) if "ap" in curve else ("Recall", curve["recall"])
         if "taus" in curve:
             values = [sum(column) / len(column) for column in zip(*values, strict=True)]
-        name, axis = _AXES[key]
+        name, axis = ERRORS[key]
         series = Series(method, 0, curve["thresholds"], values)
         yield Chart(f"{measure} by {name} threshold", axis, [series])
