@@ -224,7 +224,7 @@ def cases(made: Inputs, out: Path) -> list[Case]:
         (
             "onboard",
             lambda count: onboard(made.views(count, VGA), out, count),
-            ("images", (4, 16, 160), given),
+            ("images", (6, 16, 160), given),
         ),
         ("relative", relative, pixels()),
         ("report", partial(report, out=out), images(200), instances),

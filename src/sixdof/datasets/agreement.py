@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sixdof.arrays import Floats32
+from sixdof.arrays import Floats, Floats32
 from sixdof.datasets.units import check_depth_scale, median
 from sixdof.datasets.visibility import Silhouette
 
@@ -47,9 +47,9 @@ def agreement(one: Silhouette, depth_mm: Floats32 | None, diameter_mm: float) ->
     )
 
 
-def depth_bias(place: Path, found: Sequence[Agreement], delta_mm: float) -> str | None:
+def depth_bias(place: Path, found: Sequence[Agreement] | Floats, delta_mm: float) -> str | None:
     """Stop at a wrong `depth_scale`; describe a large offset that all instances share."""
-    if not found:
+    if not len(found):
         return None
     ratios, offsets, _, _ = np.array(found).T
     check_depth_scale(place, ratios)

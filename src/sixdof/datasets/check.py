@@ -1,9 +1,11 @@
 """Finding what is wrong with a BOP data set, each fault with its place and its mend."""
 
+from array import array
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from sixdof.datasets.agreement import Agreement, depth_bias
 from sixdof.datasets.findings import Finding, Findings
 from sixdof.datasets.image_check import ImageCheck
 from sixdof.datasets.protocol import vsd_delta_mm
-from sixdof.datasets.statistics import InstanceRow, summarise
+from sixdof.datasets.statistics import summarise
 from sixdof.errors import SixdofError
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import Dataset, splits_of
@@ -144,10 +146,10 @@ class _SplitCheck:
         self._dataset, self._found = dataset, found
         self._delta_mm = vsd_delta_mm(dataset.name)
         self._image_check = ImageCheck(dataset, folder, models, self._delta_mm)
-        self._agreements: list[Agreement] = []
+        self._agreements, self.rows = array("d"), array("d")
+        """The numbers of each instance's `Agreement` and `InstanceRow`."""
         self._of_poses = Findings()
         self._present: dict[tuple[int, int], Counter[int] | None] = {}
-        self.rows: list[InstanceRow] = []
         self.images = 0
 
     def scene(
@@ -171,8 +173,8 @@ class _SplitCheck:
         for im_id, one in zip(im_ids, checked, strict=True):
             found += one.faults
             self._of_poses += one.of_poses
-            self._agreements += one.agreements
-            self.rows += one.rows
+            self._agreements.extend(chain.from_iterable(one.agreements))
+            self.rows.extend(chain.from_iterable(one.rows))
             self._present[scene_id, im_id] = one.present
             self.images += 1
 
@@ -203,19 +205,20 @@ class _SplitCheck:
     def finish(self) -> None:
         """A fault of the whole split's depth explains each pose's, so those are then left out."""
         place, before = self._dataset.root / self._dataset.split, len(self._found)
+        agreements = np.reshape(self._agreements, (-1, len(Agreement._fields)))
         with self._found.catching("depth"):
-            if complaint := depth_bias(place, self._agreements, self._delta_mm):
+            if complaint := depth_bias(place, agreements, self._delta_mm):
                 self._found.warning("depth", f"{place}: {complaint}")
         if len(self._found) == before:
             self._found += self._of_poses
         if self._agreements and len(self._found) == before:
-            self._check_overall_fit(place)
+            self._check_overall_fit(place, float(np.mean(Agreement(*agreements.T).fitting)))
         with self._found.catching("targets"):
             if path := self._dataset.targets_path():
                 self._check_targets(path)
 
-    def _check_overall_fit(self, place: Path) -> None:
-        if (fitting := float(np.mean([one.fitting for one in self._agreements]))) < 0.1:
+    def _check_overall_fit(self, place: Path, fitting: float) -> None:
+        if fitting < 0.1:
             self._found.warning(
                 "poses",
                 f"{place}: only {fitting:.0%} of the annotated surfaces lie on the depth images; "

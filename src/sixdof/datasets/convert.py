@@ -15,7 +15,7 @@ from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import targets_names
 from sixdof.formats.files import StrPath, new_folder, write_bytes
-from sixdof.formats.json_files import read_json
+from sixdof.formats.json_files import as_text, decode, read_json
 from sixdof.formats.layout import (
     choose_name,
     choose_sensor,
@@ -205,15 +205,20 @@ class _Subset:
             names |= {path.name} if path else set()
             if path and scene.exists():
                 read_json(path, CocoTruth)  # Refuses a file that lacks the keys below.
-                content = read_json(path, dict[str, Any])
-                content["images"] = [
-                    one for one in content["images"] if (scene_id, int(one["id"])) in self.kept
-                ]
-                content["annotations"] = [
-                    one
-                    for one in content["annotations"]
-                    if (scene_id, int(one["image_id"])) in self.kept
-                    and self._has(one["category_id"])
-                ]
-                write_bytes(scene / _COCO, msgspec.json.encode(content))
+                content = read_json(path, dict[str, msgspec.Raw])
+                with located(path):
+                    kept = {key: self._coco_part(scene_id, key, content[key]) for key in content}
+                write_bytes(scene / _COCO, msgspec.json.encode(kept))
         return names
+
+    def _coco_part(self, scene_id: int, key: str, text: msgspec.Raw) -> Any:
+        """One entry at a time, since masks as Python lists take ten times the memory."""
+        if key not in ("images", "annotations"):
+            return decode(text, object)
+        entries = (decode(one, dict[str, Any]) for one in decode(text, list[msgspec.Raw]))
+        return [
+            as_text(one)
+            for one in entries
+            if (scene_id, int(one["id" if key == "images" else "image_id"])) in self.kept
+            and (key == "images" or self._has(one["category_id"]))
+        ]

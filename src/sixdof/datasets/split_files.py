@@ -1,11 +1,14 @@
 """Deriving the masks, GT info and COCO ground truth that a split's scenes lack."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Raw
 
 from sixdof.datasets.derived import coco_annotations, info_entry
 from sixdof.datasets.target_images import TargetImage, check_image_units, read_target_images
@@ -14,8 +17,8 @@ from sixdof.formats.coco import CocoAnnotation, CocoImage, write_coco_truth
 from sixdof.formats.dataset import Dataset
 from sixdof.formats.files import move_into
 from sixdof.formats.journal import Journal, fingerprint
-from sixdof.formats.json_files import write_json_by_id
-from sixdof.formats.layout import listing
+from sixdof.formats.json_files import as_text, write_json_by_id
+from sixdof.formats.layout import names_in
 from sixdof.formats.masks import MASK_KINDS, mask_name, read_instance_mask, write_mask
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, target_counts
@@ -98,21 +101,27 @@ class SplitFiles:
         )
         results = journal.resumed(run, self._jobs(scene_ids), _identity, _Derived)
         for draft, own in groupby(results, lambda result: result[0].draft):
-            info, coco = {}, []
-            for job, derived in own:
-                image, camera = job.image, job.image.camera
-                info[image.im_id] = derived.info
-                entry = CocoImage(image.im_id, camera.width, camera.height, job.picture)
-                coco.append((entry, derived.coco))
-                self.masks += sum(pair.count(None) for pair in job.kept)
-                if _INFO in draft.names:
-                    self._note_targets(image, [one.visib_fract for one in derived.info])
-                if progress:
-                    progress(job.position, 0)
-            if name := draft.names.get(_INFO):
-                write_json_by_id(draft.folder / name, info)
+            info: dict[int, Raw] = {}
+            coco = (self._noted(job, derived, info, progress) for job, derived in own)
             if name := draft.names.get(_COCO):
                 write_coco_truth(draft.folder / name, self._dataset.name, work.models, coco)
+            else:
+                deque(coco, maxlen=0)
+            if name := draft.names.get(_INFO):
+                write_json_by_id(draft.folder / name, info)
+
+    def _noted(
+        self, job: _Image, derived: _Derived, info: dict[int, Raw], progress: Progress | None
+    ) -> tuple[CocoImage, list[CocoAnnotation]]:
+        """Take down all but the image's COCO entries, and give those."""
+        image, camera = job.image, job.image.camera
+        self.masks += sum(pair.count(None) for pair in job.kept)
+        if _INFO in job.draft.names:
+            info[image.im_id] = as_text(derived.info)
+            self._note_targets(image, [one.visib_fract for one in derived.info])
+        if progress:
+            progress(job.position, 0)
+        return CocoImage(image.im_id, camera.width, camera.height, job.picture), derived.coco
 
     def deliver(self) -> list[Path]:
         """Move the new files into their scenes. Gives those other than masks."""
@@ -132,12 +141,12 @@ class SplitFiles:
                 yield from self._scene_jobs(scene_id, scene, position)
                 position += len(scene.annotated_im_ids)
 
-    def _scene_jobs(self, scene_id: int, scene: Scene, before: int) -> list[_Image]:
+    def _scene_jobs(self, scene_id: int, scene: Scene, before: int) -> Iterator[_Image]:
         redo = self._work.redo
         kinds = (_INFO, "info"), (_COCO, "coco")
         new = [name for name, kind in kinds if kind in redo or not scene.find(name)]
         kept = [
-            listing(folder) if (folder := scene.find(kind)) and "masks" not in redo else {}
+            names_in(folder) if (folder := scene.find(kind)) and "masks" not in redo else {}
             for kind in MASK_KINDS
         ]
         wanted: Targets = {scene_id: {im_id: {} for im_id in scene.annotated_im_ids}}
@@ -147,19 +156,23 @@ class SplitFiles:
         names = {name: scene.path_for(name).name for name in (*new, *MASK_KINDS)}
         # These decide which files are new, so another state's files never get into the folder.
         state = fingerprint(scene_id, names, scene.find("scene_gt.json"), list(map(list, kept)))
-        draft, jobs = _Draft(scene_id, self._journal.files / state, names), []
+        draft, is_needed = _Draft(scene_id, self._journal.files / state, names), False
+        folders = list(zip(map(scene.path_for, MASK_KINDS), kept, strict=True))
         for position, image in enumerate(images, before + 1):
             count = len(image.annotations.obj_ids)
             if _INFO not in new and (new or self._needs_targets):
                 image.fractions = scene.visible_fractions(image.im_id, count)
                 self._note_targets(image, image.fractions)
-            masks = [[own.get(mask_name(image.im_id, k)) for own in kept] for k in range(count)]
+            masks = [
+                [folder / own[name] if name in own else None for folder, own in folders]
+                for name in (mask_name(image.im_id, k) for k in range(count))
+            ]
             if new or any(None in pair for pair in masks):
                 path = scene.picture_path(image.im_id) or image.depth_path
                 picture = path.relative_to(scene.path).as_posix() if path else ""
-                jobs.append(_Image(draft, image, masks, picture, position))
-        self._drafts += [(draft, scene.path)] * bool(jobs)
-        return jobs
+                is_needed = True
+                yield _Image(draft, image, masks, picture, position)
+        self._drafts += [(draft, scene.path)] * is_needed
 
     def _note_targets(self, image: TargetImage, fractions: list[float]) -> None:
         if self._needs_targets:

@@ -1,5 +1,6 @@
 """How a data set's instances are spread over distance, viewpoint and visibility."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,13 @@ def instance_row(obj_id: int, model: Model, pose: Pose, visible_fraction: float)
     )
 
 
-def summarise(rows: list[InstanceRow], scenes: int, images: int) -> dict[str, object]:
+def summarise(rows: Sequence[float], scenes: int, images: int) -> dict[str, object]:
+    """`rows` holds the numbers of one `InstanceRow` after another."""
     table = np.reshape(rows, (-1, len(InstanceRow._fields)))
     return {
         "scenes": scenes,
         "images": images,
-        "instances": len(rows),
+        "instances": len(table),
         "visibility_histogram": np.histogram(table[:, 4], 10, (0, 1))[0].tolist(),
         "per_object": {int(i): _of_object(table[table[:, 0] == i]) for i in np.unique(table[:, 0])},
     }

@@ -101,10 +101,10 @@ class Comparison:
             yield own, part
             first = last
 
-    def _pairs_per_image(self) -> Floats:
+    def _pairs_per_image(self) -> Ints:
         truth, count = self.truth, len(self.truth.group_images)
         pairs = np.bincount(self.groups, minlength=count) * np.bincount(truth.groups, None, count)
-        return np.bincount(truth.group_images, pairs, len(truth.images))
+        return np.bincount(truth.group_images, pairs, len(truth.images)).astype(np.int64)
 
     def _narrowed(self, estimates: slice) -> "Comparison":
         part = copy(self)

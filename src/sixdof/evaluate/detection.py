@@ -145,7 +145,9 @@ class DetectionScorer:
             (compared.positions, truth.group_images[compared.groups], -compared.scores)
         )
         outcome = np.empty((len(_THRESHOLDS) * len(FRACTIONS), len(compared)), np.int8)
-        taken = {name: np.empty((len(FRACTIONS), len(compared)), np.int32) for name in kept}
+        taken: dict[str, Ints] = {
+            name: np.empty((len(FRACTIONS), len(compared)), np.int32) for name in kept
+        }
         for own, part in compared.parts():
             matches = self._match(part, *part.max_distances(exact=False))
             outcome[:, own] = outcomes(np.concatenate(list(matches.values())), truth.counted)

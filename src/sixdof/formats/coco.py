@@ -1,6 +1,8 @@
 """2D detections in BOP's COCO format."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
@@ -10,8 +12,8 @@ from msgspec import Meta, Struct
 from sixdof.arrays import Bools, Ints
 from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import Id
-from sixdof.formats.files import StrPath, write_bytes
-from sixdof.formats.json_files import decode, read_json
+from sixdof.formats.files import StrPath, replacing, write_bytes
+from sixdof.formats.json_files import as_text, decode, read_json
 from sixdof.formats.masks import Mask
 from sixdof.formats.rle import decode_runs, parse_runs
 from sixdof.geometry.camera import check_image_size
@@ -113,28 +115,33 @@ def read_coco_results(source: CocoLike) -> list[CocoResult]:
 
 
 def encode_mask(mask: Mask) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(RunLengths(mask.runs(), list(mask.shape))))
+    return as_text(RunLengths(mask.runs(), list(mask.shape)))
 
 
 def write_coco_truth(
     path: StrPath,
     dataset_name: str,
     obj_ids: Iterable[int],
-    images: Sequence[tuple[CocoImage, Sequence[CocoAnnotation]]],
+    images: Iterable[tuple[CocoImage, Sequence[CocoAnnotation]]],
 ) -> None:
     """A `scene_gt_coco.json` with all the keys that pycocotools and BOP's tools look for."""
-    listed = [(image, one) for image, own in images for one in own]
-    content = {
-        "info": {"description": dataset_name},
-        "licenses": [],
-        "categories": [{"id": i, "name": str(i), "supercategory": dataset_name} for i in obj_ids],
-        "images": [image for image, _ in images],
-        "annotations": [
-            {"id": k, "width": image.width, "height": image.height, **msgspec.structs.asdict(one)}
-            for k, (image, one) in enumerate(listed, 1)
-        ],
-    }
-    write_bytes(path, msgspec.json.encode(content))
+    categories = [{"id": i, "name": str(i), "supercategory": dataset_name} for i in obj_ids]
+    content = {"info": {"description": dataset_name}, "licenses": [], "categories": categories}
+    listed, count = [], 0
+    # The annotations come last in the file, and are too many to wait in memory.
+    with replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as annotations:
+        for image, own in images:
+            listed.append(image)
+            for one in own:
+                count += 1
+                entry = {"id": count, "width": image.width, "height": image.height}
+                annotations.write(b"," * (count > 1))
+                annotations.write(msgspec.json.encode(entry | msgspec.structs.asdict(one)))
+        annotations.seek(0)
+        with partial.open("wb") as file:
+            file.write(msgspec.json.encode(content | {"images": listed})[:-1] + b',"annotations":[')
+            shutil.copyfileobj(annotations, file)
+            file.write(b"]}")
 
 
 def write_coco_results(path: StrPath, results: Sequence[CocoResult]) -> None:

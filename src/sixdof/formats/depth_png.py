@@ -29,7 +29,7 @@ def decode_plain(png: bytes, width: int, height: int) -> NDArray[np.uint16] | No
 
 
 def _image_data(png: bytes) -> bytes | None:
-    view, parts, at = memoryview(png), [], 8
+    view, parts, at = memoryview(png), list[memoryview](), 8
     while at + 12 <= len(png):
         length, kind = struct.unpack_from(">I4s", png, at)
         end = at + 8 + length

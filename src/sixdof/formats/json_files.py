@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.files import StrPath, read_text, write_bytes
+from sixdof.formats.files import StrPath, read_text, replacing, write_bytes
 
 T = TypeVar("T")
 
@@ -50,10 +50,18 @@ def check_unique_keys(path: StrPath) -> None:
         json.loads(read_text(path), object_pairs_hook=check)
 
 
+def as_text(value: Any) -> msgspec.Raw:
+    """For an entry that waits to be written: its JSON takes a tenth of the memory."""
+    return msgspec.Raw(msgspec.json.encode(value))
+
+
 def write_json_by_id(path: StrPath, entries: Mapping[int, Any]) -> None:
     """A line for each id, as BOP writes a scene's files."""
-    lines = [b'  "%d": %b' % (key, msgspec.json.encode(entry)) for key, entry in entries.items()]
-    write_bytes(path, b"{\n%b\n}\n" % b",\n".join(lines))
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(b"{\n")
+        for k, (key, entry) in enumerate(entries.items()):
+            file.write(b",\n" * (k > 0) + b'  "%d": %b' % (key, msgspec.json.encode(entry)))
+        file.write(b"\n}\n")
 
 
 def write_json(path: StrPath, value: Any, indent: int = 2) -> None:

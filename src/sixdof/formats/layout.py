@@ -13,21 +13,27 @@ _SCORED_SENSORS = ("xyz", "3dlong", "photoneo", "gray1")
 
 def listing(folder: Path) -> dict[str, Path]:
     """The folder's entries by lower-case name, without hidden ones."""
+    return {plain: folder / name for plain, name in names_in(folder).items()}
+
+
+def names_in(folder: Path) -> dict[str, str]:
+    """As `listing`, but with names, which take a fifth of the memory of paths."""
     with located(folder):
-        paths = sorted(folder.iterdir())
-    return {path.name.lower(): path for path in paths if not path.name.startswith(".")}
+        names = sorted(os.listdir(folder))  # noqa: PTH208
+    return {(name if name.islower() else name.lower()): name for name in names if name[0] != "."}
 
 
 def numbered(folder: Path, suffixes: Collection[str], prefix: str = "") -> dict[int, Path]:
     """Entries named `prefix`, an id with any padding, and a suffix. Earlier suffixes win."""
     found: dict[int, Path] = {}
-    entries = listing(folder)
+    entries = names_in(folder)
     for suffix in suffixes:
         pattern = re.compile(rf"{prefix}([0-9]{{1,18}}){re.escape(suffix)}")
-        for name, path in entries.items():
-            if match := pattern.fullmatch(name):
+        for plain, name in entries.items():
+            if match := pattern.fullmatch(plain):
+                path = folder / name
                 other = found.setdefault(int(match[1]), path)
-                if other != path and other.suffix.lower() == suffix:
+                if other is not path and other.suffix.lower() == suffix:
                     raise SixdofError(f"{other} and {path.name} have the same id; remove one")
     return dict(sorted(found.items()))
 

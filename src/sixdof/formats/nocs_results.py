@@ -1,7 +1,8 @@
 """Category-level results with their ground truth, as the NOCS code and its heirs save them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 from sixdof.arrays import Floats, Ints
 from sixdof.errors import SixdofError, located
 from sixdof.formats.files import StrPath
-from sixdof.formats.json_files import read_json
+from sixdof.formats.json_files import decode, read_json
 from sixdof.formats.layout import listing
 from sixdof.formats.pickles import read_pickled_dicts
 from sixdof.geometry.checks import LARGEST_VALUE
@@ -54,46 +55,51 @@ class NocsResults(NamedTuple):
 
 
 class _JsonFile(msgspec.Struct):
-    images: list[dict[str, Any]]
+    images: list[msgspec.Raw]
     class_names: list[str] | None = None
     """From class 0, the background, on."""
 
 
 def read_nocs_results(source: NocsLike, class_names: Sequence[str] | None = None) -> NocsResults:
     """`class_names` are those of classes 1, 2, ...; by default the file's, else NOCS's six."""
-    entries, places, own_names = _entries(source)
-    if not entries:
+    places: list[str] = []
+    own_names: list[str] = []
+    sides = [_Side(side) for side in _COLUMNS]
+    for entry, place in _entries(source, own_names):
+        places.append(place)
+        with located(place):
+            for side in sides:
+                side.add(entry)
+    if not places:
         raise SixdofError("the results hold no images")
     names = list(class_names or own_names or CLASS_NAMES)
     if len(set(names)) < len(names) or "mean" in names:
         raise SixdofError(f"the class names {names} repeat one, or include 'mean'")
-    truth, predictions = (_boxes(entries, places, side, len(names)) for side in _COLUMNS)
+    truth, predictions = (_boxes(side, places, len(names)) for side in sides)
     return NocsResults(truth, predictions, names, places)
 
 
-def _entries(source: NocsLike) -> tuple[list[Mapping[str, Any]], list[str], list[str] | None]:
+def _entries(source: NocsLike, names: list[str]) -> Iterator[tuple[Mapping[str, Any], str]]:
+    """One image at a time, with its place. `names` receives the files' class names."""
     given: list[Any] = [source] if isinstance(source, str | os.PathLike | Mapping) else list(source)
     if not all(isinstance(item, str | os.PathLike) for item in given):
-        return given, [f"results image {k}" for k in range(len(given))], None
-    entries: list[Mapping[str, Any]] = []
-    places: list[str] = []
-    names: list[str] | None = None
-    files = [file for path in given for file in _files(Path(path))]
-    for file in files:
+        yield from ((entry, f"results image {k}") for k, entry in enumerate(given))
+        return
+    for file in [file for path in given for file in _files(Path(path))]:
+        found: Sequence[Any]
         if file.name.lower().endswith((".json", ".json.gz")):
-            content = read_json(file, _JsonFile | list[dict[str, Any]])  # type: ignore[arg-type]
+            content = read_json(file, _JsonFile | list[msgspec.Raw])  # type: ignore[arg-type]
             found = content if isinstance(content, list) else content.images
             own = [] if isinstance(content, list) else (content.class_names or [])[1:]
             if own and names and own != names:
                 raise SixdofError(f"{file}: its class names are {own}, but another file's {names}")
-            names = own or names
+            names[:] = own or names
         else:
             found = read_pickled_dicts(file, _KEYS)
-        entries += found
-        places += (
-            [f"{file} image {k}" for k in range(len(found))] if len(found) != 1 else [str(file)]
-        )
-    return entries, places, names
+        for k, entry in enumerate(found):
+            with located(place := f"{file} image {k}" if len(found) != 1 else str(file)):
+                fields = decode(entry, dict[str, Any]) if isinstance(entry, msgspec.Raw) else entry
+            yield fields, place
 
 
 def _files(path: Path) -> list[Path]:
@@ -106,23 +112,35 @@ def _files(path: Path) -> list[Path]:
     return [file for file in files if file.name.startswith("results")] or files
 
 
-def _boxes(entries: list[Mapping[str, Any]], places: list[str], side: str, classes: int) -> Boxes:
-    columns: dict[str, list[Floats]] = {name: [] for name in _COLUMNS[side]}
-    for entry, place in zip(entries, places, strict=True):
-        with located(place):
-            count = None
-            for name, shape in _COLUMNS[side].items():
-                columns[name].append(_column(entry, f"{side}_{name}", shape, count))
-                count = len(columns[name][-1])
-    images = np.repeat(np.arange(len(entries)), [len(ids) for ids in columns["class_ids"]])
-    ids, RTs, scales, values = (np.concatenate(parts) for parts in columns.values())
+class _Side:
+    """The numbers of the ground truth or of the predictions, of one image after another."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.counts = name, list[int]()
+        self.columns = {column: array("d") for column in _COLUMNS[name]}
+
+    def add(self, entry: Mapping[str, Any]) -> None:
+        count = None
+        for column, shape in _COLUMNS[self.name].items():
+            values = _column(entry, f"{self.name}_{column}", shape, count)
+            self.columns[column].frombytes(values.tobytes())
+            count = len(values)
+        self.counts.append(count or 0)
+
+
+def _boxes(read: _Side, places: list[str], classes: int) -> Boxes:
+    side, columns = read.name, read.columns
+    images = np.repeat(np.arange(len(places)), read.counts)
+    ids, RTs, scales, values = (
+        np.asarray(columns[name]).reshape(-1, *shape) for name, shape in _COLUMNS[side].items()
+    )
 
     def require(holds: Any, message: str) -> None:
         if len(wrong := np.flatnonzero(~holds.reshape(len(images), holds[:1].size).all(axis=1))):
             raise SixdofError(f"{places[images[wrong[0]]]}: {side}_{message}")
 
-    for name, array in zip(columns, (ids, RTs, scales, values), strict=True):
-        require(np.abs(array) <= LARGEST_VALUE, f"{name} holds NaN or infinity")
+    for name, column in zip(columns, (ids, RTs, scales, values), strict=True):
+        require(np.abs(column) <= LARGEST_VALUE, f"{name} holds NaN or infinity")
     known = f"class_ids has a class outside 0 to {classes}; name your own with --classes"
     require((ids >= 0) & (ids <= classes) & (ids % 1 == 0), known)
     if side == "gt" and classes not in ids:
@@ -149,10 +167,10 @@ def _column(
     if key not in entry:
         raise SixdofError(f"no {key}; each image needs its ground truth beside its predictions")
     try:
-        array = np.asarray(entry[key], np.float64)
+        values = np.asarray(entry[key], np.float64)
     except (TypeError, ValueError, OverflowError):
         raise SixdofError(f"{key} is not an array of numbers") from None
-    array = array.reshape(-1, *shape) if not array.size or not shape else array
-    if array.shape[1:] != shape or count not in (None, len(array)):
-        raise SixdofError(f"{key} has shape {array.shape}, expected {(count, *shape)}")
-    return array
+    values = values.reshape(-1, *shape) if not values.size or not shape else values
+    if values.shape[1:] != shape or count not in (None, len(values)):
+        raise SixdofError(f"{key} has shape {values.shape}, expected {(count, *shape)}")
+    return values

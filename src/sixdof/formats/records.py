@@ -22,8 +22,8 @@ from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.coco import RunLengths, encode_mask
 from sixdof.formats.files import LARGEST_FILE_BYTES, checked_path
 from sixdof.formats.images import read_mask
-from sixdof.formats.json_files import decode, write_json, write_json_by_id
-from sixdof.formats.layout import choose_sensor, is_scene, listing, scene_folders
+from sixdof.formats.json_files import as_text, decode, write_json, write_json_by_id
+from sixdof.formats.layout import choose_sensor, is_scene, listing, names_in, scene_folders
 from sixdof.formats.masks import MASK_KINDS, Mask, mask_name
 from sixdof.formats.scene import Scene
 from sixdof.parallel import stream_jobs
@@ -107,11 +107,11 @@ def _scene_records(
     folders = [
         name for name in scene.names() if scene.path_for(name).is_dir() and scene.images(name)
     ]
-    masks: dict[str, dict[int, dict[int, Path]]] = {}
+    masks: dict[str, dict[int, list[str]]] = {}
     for kind in filter(scene.find, MASK_KINDS):
-        for name, file in listing(scene.path_for(kind)).items():
-            if match := re.fullmatch(r"([0-9]{1,18})_([0-9]{1,18})\.png", name):
-                masks.setdefault(kind, {}).setdefault(int(match[1]), {})[int(match[2])] = file
+        for plain, name in names_in(scene.path_for(kind)).items():
+            if match := re.fullmatch(r"([0-9]{1,18})_[0-9]{1,18}\.png", plain):
+                masks.setdefault(kind, {}).setdefault(int(match[1]), []).append(name)
     used = {
         scene.path_for(name) for name in (*folders, *masks, *(f"scene_{t}.json" for t in tables))
     }
@@ -127,7 +127,13 @@ def _scene_records(
             }
             for name in tables:
                 parts[f"{name}.json"] = bytes(scene.entry(f"scene_{name}.json", im_id, msgspec.Raw))
-            own = {kind: by_image.get(im_id, {}) for kind, by_image in masks.items()}
+            own = {
+                kind: {
+                    int(name[:-4].partition("_")[2]): scene.path_for(kind) / name
+                    for name in by_image.get(im_id, ())
+                }
+                for kind, by_image in masks.items()
+            }
             yield Record(scene_id, im_id, parts, own)
 
 
@@ -184,7 +190,7 @@ def write_records(split: Path, form: Form, records: Iterable[Record], threads: i
         _write_shards(split, stream_jobs(Record.flat, records, threads))
 
 
-def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, object]]:
+def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, msgspec.Raw]]:
     folder, entries, files = split / f"{record.scene_id:06d}", {}, {}
     for name in record.parts:
         kind, _, suffix = name.partition(".")
@@ -198,7 +204,7 @@ def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, 
                     mask = Mask.of(runs.as_mask(runs.size))
                     files[Path(kind, mask_name(record.im_id, gt_id))] = mask.as_png()
         elif suffix == "json":
-            entries[kind] = record.entry(name, object)
+            entries[kind] = as_text(record.entry(name, object))
         else:
             files[Path(kind, f"{record.im_id:06d}.{suffix.replace('tiff', 'tif')}")] = record.read(
                 name

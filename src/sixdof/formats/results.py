@@ -18,6 +18,7 @@ COLUMNS = {"scene_id": 1, "im_id": 1, "obj_id": 1, "score": 1, "R": 9, "t": 3, "
 """BOP's columns, and how many numbers each holds."""
 
 _NAMES = [name for name, count in COLUMNS.items() for _ in range(count)]
+_ROWS_AT_ONCE = 2**14
 
 
 class Estimate(NamedTuple):
@@ -42,18 +43,21 @@ class Results:
     """Each row's line in the file `source`."""
 
     def __post_init__(self) -> None:
-        usable = self.table <= LARGEST_VALUE
-        usable &= self.table >= -LARGEST_VALUE
-        ids = np.where(usable[:, :3], self.table[:, :3], -1)
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            self._check(start, self.table[start : start + _ROWS_AT_ONCE])
+        self.table.flags.writeable = False
+
+    def _check(self, start: int, rows: Floats) -> None:
+        usable = np.abs(rows) <= LARGEST_VALUE
+        ids = np.where(usable[:, :3], rows[:, :3], -1)
         usable[:, :3] = (ids >= 0) & (ids <= LARGEST_ID) & (ids % 1 == 0)
         if not usable.all():
             row, column = np.argwhere(~usable)[0]
             expected = "an id (a whole number from 0)" if column < 3 else "a finite number"
             raise SixdofError(
-                f"{self.place(row)}: {_NAMES[column]} holds {self.table[row, column]:g}, "
+                f"{self.place(start + row)}: {_NAMES[column]} holds {rows[row, column]:g}, "
                 f"expected {expected}"
             )
-        self.table.flags.writeable = False
 
     @classmethod
     def from_arrays(
