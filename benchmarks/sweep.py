@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx2
-from server import BOARD, serving
+from server import serving
 from sweep_cases import Case, Job, cases
 from sweep_inputs import Inputs
 from sweep_peers import comparisons
@@ -58,7 +58,7 @@ def over_http(job: Job, made: Inputs, out: Path) -> dict[str, Run]:
             sixdof.submit_results(path, server.url, token=server.token, **traits)
 
         def page() -> None:
-            client.get(BOARD).raise_for_status()
+            client.get(f"/leaderboards/{task}?dataset={dataset.name}").raise_for_status()
 
         if results:  # Once one image is scored, the server has loaded its ground truth.
             upload(made.images(1) / results.name)

@@ -229,7 +229,7 @@ def cases(made: Inputs, out: Path) -> list[Case]:
         ("relative", relative, pixels()),
         ("report", partial(report, out=out), images(200), instances),
         ("overlay", partial(overlay, out=out), images(1000), pixels(), instances),
-        ("submit", submit, images(100)),
+        ("submit", submit, images(1000)),
         (
             "leaderboard",
             lambda count: Job(board=(made.images(1), count)),

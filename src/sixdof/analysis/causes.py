@@ -115,14 +115,14 @@ def _pose_causes(off: Offsets) -> Ints:
 def _partners(trial: Trial) -> Ints:
     """The estimate that matches a target most often; failing that, a free one that lies on it."""
     partners, scored = np.full(len(trial.counted), -1), len(trial.ranking)
-    keys = np.concatenate(
-        [
-            (taken.astype(np.int64) * scored + np.arange(scored))[taken >= 0]
-            for taken in trial.headline
-        ]
-    )
-    keys, votes = np.unique(keys, return_counts=True)
-    gt, est = np.divmod(keys[np.argsort(-votes, kind="stable")], max(scored, 1))
+    tallies = [np.empty((2, 0), np.int64)]
+    for start in range(0, scored, _ESTIMATES_AT_ONCE):
+        some = slice(start, start + _ESTIMATES_AT_ONCE)
+        taken = np.concatenate([own[:, some] for own in trial.headline])
+        keys = taken.astype(np.int64) * scored + np.arange(start, start + taken.shape[1])
+        tallies.append(np.array(np.unique(keys[taken >= 0], return_counts=True)))
+    keys, votes = np.concatenate(tallies, axis=1)
+    gt, est = np.divmod(keys[np.lexsort((keys, -votes))], max(scored, 1))
     matched, first = np.unique(gt, return_index=True)
     partners[matched] = est[first]
 

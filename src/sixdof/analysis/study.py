@@ -167,8 +167,9 @@ def _poses(
         raise SixdofError(f"{flat}: poses come as CSV; for 2D results, pass --task bbox or segm")
     shared: dict[str, Any] = {"targets": o.targets, "image_size": o.image_size}
     shared |= {"threads": o.threads, "progress": o.progress}
+    cache: dict[str, Any] = {"depth_cache_mb": 0} if len(names) == 1 else {}
     scorer = (
-        Scorer(dataset, vsd_delta_mm=o.vsd_delta_mm, **shared)
+        Scorer(dataset, vsd_delta_mm=o.vsd_delta_mm, **shared, **cache)
         if task == "localization"
         else DetectionScorer(dataset, **shared)
     )

@@ -116,7 +116,7 @@ def _scorer(task: str, dataset: Dataset, job: Job, progress: Progress) -> Any:
     if task == "localization":
         from sixdof.evaluate.localization import Scorer
 
-        if len(job.files) == 1 and not (job.classic or job.errors):  # Each image is read once.
+        if len(job.files) == 1:
             shared["depth_cache_mb"] = 0
         return Scorer(dataset, vsd_delta_mm=job.vsd_delta, image_size=job.image_size, **shared)
     if task == "detection":

@@ -112,6 +112,10 @@ class PreparedScene:
         scene.taken, scene._seen_by = taken, OrderedDict()
         return scene
 
+    def forget_levels(self) -> None:
+        """Free what searches have built, while none runs. It is built again when needed."""
+        self._levels, self._seen_by, self._locks = {}, OrderedDict(), {}
+
     def normals_of(self, depth_mm: Floats32) -> Floats32:
         """The normals of this frame's depth, or of a part of it."""
         lens, inner = lens_of(self._K(0, BORDER)), np.s_[BORDER:-BORDER]

@@ -1,7 +1,7 @@
 """Models for the objects of a data set's reference scenes."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from sixdof.formats.models import write_models
 from sixdof.geometry.model import Model
 from sixdof.onboard.reconstruction import MOST_VIEWS, Reconstruction, reconstruct
 from sixdof.onboard.sightings import Sighting, reference_scenes, sightings_in, varied
+from sixdof.onboard.views import ReferenceView
 from sixdof.parallel import Progress, counted, spread_jobs
 
 
@@ -92,18 +93,21 @@ def _build(
         chosen = varied(posed, max(most_views // 2, 1)) if posed else []
         chosen += varied(unposed, most_views - len(chosen))
 
-    views, unread = [], []
-    for one in chosen:
-        try:
-            views.append(one.read())
-        except SixdofError as error:
-            unread.append(str(error))
-    if not views:
-        raise SixdofError(unread[0])
+    unread: list[str] = []
+
+    def views() -> Iterator[ReferenceView]:
+        for one in chosen:
+            try:
+                yield one.read()
+            except SixdofError as error:
+                unread.append(str(error))
+
     try:
         with holding_warnings():
-            built = reconstruct(views, threads=threads)
+            built = reconstruct(views(), threads=threads)
     except SixdofError as error:
+        if len(unread) == len(chosen):
+            raise SixdofError(unread[0]) from None
         if chosen[0].mask.parent.name.lower().startswith(MASK_KINDS[1]):
             raise
         raise SixdofError(f"{error}; if anything hides the object, give mask_visib") from None

@@ -1,6 +1,6 @@
 """From reference views to a mesh: place the views, fuse them, align each to the result, repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -46,18 +46,15 @@ class Reconstruction:
     warnings: list[str]
 
 
-def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -> Reconstruction:
+def reconstruct(views: Iterable[ReferenceView], *, threads: int | None = None) -> Reconstruction:
     """A mesh from masked RGB-D views, in the frame of their poses.
 
     Unless most views have a pose, the others are registered to them. If none has, the object's
     frame has the camera axes of the first view that fits, about the middle of what it shows.
     """
-    if not 0 < len(views) <= MOST_VIEWS:
-        raise SixdofError(f"there are {len(views)} reference views, expected 1 to {MOST_VIEWS}")
-    names = [view.name or f"view {k}" for k, view in enumerate(views)]
-    work = _Work(names, threads)
-    for k, view in enumerate(views):
-        work.add(k, view)
+    work = _Work(threads)
+    for view in views:  # Only its cutout is kept, so an iterator's frames come and go.
+        work.add(view)
     work.require_enough()
     given = dict(work.poses)
     if given:
@@ -77,7 +74,7 @@ def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -
     share, complaints = seen_share(mesh), []
     if work.dropped:
         complaints.append(
-            f"{len(work.dropped)} of {len(views)} views were dropped: {work.reasons()}"
+            f"{len(work.dropped)} of {len(work.names)} views were dropped: {work.reasons()}"
         )
     if share < _ENOUGH_SEEN:
         complaints.append(
@@ -89,7 +86,9 @@ def reconstruct(views: Sequence[ReferenceView], *, threads: int | None = None) -
             f"the mesh rests on only {len(work.poses)} views; {_ENOUGH_VIEWS} or more even out "
             "noise"
         )
-    return Reconstruction(mesh, share, work.poses, work.dropped, names, residual, warn(*complaints))
+    return Reconstruction(
+        mesh, share, work.poses, work.dropped, work.names, residual, warn(*complaints)
+    )
 
 
 def fuse(views: Sequence[Cutout], poses: Pose, cells: int, threads: int | None) -> Mesh:
@@ -111,15 +110,18 @@ def _gaps(mesh: Mesh, view: Cutout, pose: Pose) -> Floats:
 
 
 class _Work:
-    def __init__(self, names: list[str], threads: int | None) -> None:
-        self._names, self._threads = names, threads
+    def __init__(self, threads: int | None) -> None:
+        self.names, self._threads = list[str](), threads
         self._views: dict[int, Cutout] = {}
         self.poses: dict[int, Pose] = {}
         self.dropped: dict[int, str] = {}
         self._posed = 0
 
-    def add(self, index: int, view: ReferenceView) -> None:
-        with located(self._names[index]):
+    def add(self, view: ReferenceView) -> None:
+        if (index := len(self.names)) == MOST_VIEWS:
+            raise SixdofError(f"there are too many reference views, expected 1 to {MOST_VIEWS}")
+        self.names.append(view.name or f"view {index}")
+        with located(self.names[index]):
             try:
                 self._views[index] = Cutout(view)
             except UselessView as reason:
@@ -132,10 +134,12 @@ class _Work:
         return [self._views[k] for k in self.poses], Pose.stack(list(self.poses.values()))
 
     def reasons(self) -> str:
-        listed = [f"{self._names[k]}: {why}" for k, why in sorted(self.dropped.items())]
+        listed = [f"{self.names[k]}: {why}" for k, why in sorted(self.dropped.items())]
         return "; ".join(listed[:3]) + "; ..." * (len(listed) > 3)
 
     def require_enough(self) -> None:
+        if not self.names:
+            raise SixdofError(f"there are 0 reference views, expected 1 to {MOST_VIEWS}")
         if not self._views:
             raise SixdofError(f"no view can be used: {self.reasons()}")
 
@@ -166,7 +170,7 @@ class _Work:
         complaints = {k: units_complaint(pose, self._views[k]) for k, pose in self.poses.items()}
         for k in complaints if all(complaints.values()) else strays:
             if complaints[k]:
-                raise SixdofError(f"{self._names[k]}: {complaints[k]}")
+                raise SixdofError(f"{self.names[k]}: {complaints[k]}")
         self._drop(strays)
 
     def place_the_rest(self) -> None:
@@ -190,6 +194,7 @@ class _Work:
             view = self._views[k]
             pose = refine(view.scene, part, self.poses[k], threads=1)
             pose = refine(view.scene, part, pose, "fine", threads=1)[0]
+            view.scene.forget_levels()
             return pose, _fit(part, view, pose)
 
         found = dict(
@@ -255,6 +260,7 @@ class _Work:
         """A view's pose and its score; 0 if it puts surface where the placed views saw none."""
         view = self._views[index]
         found = search(view.scene, {1: Query(part, 1, 0.0, view.mask)}, Settings(threads=1))
+        view.scene.forget_levels()
         if not found:
             return Pose.identity(), 0.0
         pose, slack = found[0].pose, 0.03 * part.diameter_mm + 2 * view.noise_mm

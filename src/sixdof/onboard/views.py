@@ -83,7 +83,7 @@ class Cutout:
     @cached_property
     def points(self) -> Floats:
         """Those pixels, in the camera's frame."""
-        return self.cloud[self.solid]
+        return self.camera.backproject(self.depth_mm)[self.solid]  # Without keeping `cloud`.
 
     @cached_property
     def cloud(self) -> Floats:

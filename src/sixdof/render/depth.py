@@ -14,6 +14,7 @@ from sixdof.render.raster import Window, rasterize
 
 # One large image is drawn in bands, so that it too uses several threads.
 _PIXELS_PER_BAND = 2**20
+_TILE = 96
 
 
 def render_depth(
@@ -68,9 +69,23 @@ def for_opencv_pixels(camera: Camera) -> Camera:
 
 def shading(depth_mm: Floats32, camera: Camera) -> Floats:
     """Brightness under a lamp at the camera: from 0.35 at grazing angles to 1 head-on."""
-    points = camera.backproject(depth_mm)
-    if min(depth_mm.shape) < 2:
-        return np.ones(depth_mm.shape)
+    depth = camera.checked_depth(depth_mm)
+    if min(depth.shape) < 2:
+        return np.ones(depth.shape)
+    light = np.full(depth.shape, 0.35)
+    # In tiles, which stay in the processor's cache. Each is read with a rim of one pixel.
+    for row, col in product(*(range(0, side, _TILE) for side in depth.shape)):
+        top, left = max(row - 1, 0), max(col - 1, 0)
+        if (tile := depth[top : row + _TILE + 1, left : col + _TILE + 1]).any():
+            K = camera.K - np.outer((left, top, 0), (0, 0, 1))
+            facing = _facing(Camera(K, *tile.shape[::-1]).backproject(tile))
+            inner = facing[row - top :, col - left :][:_TILE, :_TILE]
+            light[row : row + _TILE, col : col + _TILE] += 0.65 * inner
+    return light
+
+
+def _facing(points: Floats) -> Floats:
+    """The cosine between each pixel's normal and its line of sight."""
     normals = np.cross(*np.gradient(points, axis=(0, 1)))
     lengths = np.linalg.norm(normals, axis=2) * np.linalg.norm(points, axis=2)
-    return 0.35 + 0.65 * np.abs((normals * points).sum(axis=2)) / np.maximum(lengths, 1e-30)
+    return np.abs((normals * points).sum(axis=2)) / np.maximum(lengths, 1e-30)

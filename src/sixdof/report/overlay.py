@@ -36,18 +36,18 @@ def draw_overlay(
     depth, owners = render_scene(
         meshes, Pose.stack([as_pose(poses)]), for_opencv_pixels(frame.camera)
     )
-    picture = backdrop(frame).astype(np.float64)
+    picture = backdrop(frame).copy()
     kinds = list(dict.fromkeys(meshes))
     palette = _COLORS[[kinds.index(mesh) % len(_COLORS) for mesh in meshes] + [0]]
     shown = owners >= 0
-    lit = palette[owners] * shading(depth, frame.camera)[..., None]
-    picture[shown] = 0.4 * picture[shown] + 0.6 * lit[shown]
+    lit = palette[owners[shown]] * shading(depth, frame.camera)[shown, None]
+    picture[shown] = 0.4 * picture[shown] + 0.6 * lit
     padded = np.pad(owners, 1, mode="edge")
     neighbours = [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
-    outline = shown & (np.array(neighbours) != owners).any(axis=0)
+    outline = shown & np.any([other != owners for other in neighbours], axis=0)
     picture[outline] = palette[owners[outline]]
 
-    image = Image.fromarray(picture.astype(np.uint8))
+    image = Image.fromarray(picture)
     pen = ImageDraw.Draw(image)
     rows, cols = np.nonzero(outline)
     for index, label in enumerate(labels):
