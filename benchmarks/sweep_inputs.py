@@ -17,7 +17,7 @@ from sixdof.geometry import solids
 
 Size = tuple[int, int]
 VGA = 640, 480
-MOST_ESTIMATES, DETECTIONS = 100, 18
+MOST_ESTIMATES, DETECTIONS = 100, 12
 SCENE = "test/000001"
 DEPTH, RGB = f"{SCENE}/depth/000000.png", f"{SCENE}/rgb/000000.png"
 CAMERA, MASK = f"{SCENE}/scene_camera.json", f"{SCENE}/mask_visib/000000_000000.png"

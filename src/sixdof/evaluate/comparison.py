@@ -18,7 +18,7 @@ from sixdof.geometry.model import Model
 from sixdof.parallel import Progress, counted, jobs_at_once, spread_jobs
 
 _PAIRS_PER_JOB = 256
-_PAIRS_PER_PART, _FEWEST_IMAGES_PER_THREAD = 2**15, 16
+_PAIRS_PER_THREAD, _FEWEST_IMAGES_PER_THREAD = 2**12, 16  # In one part.
 _PAIRS_FOR_UNITS = 2**16
 
 
@@ -89,11 +89,11 @@ class Comparison:
         Pairs and their errors take far more room than estimates, so scoring holds one part's.
         """
         truth, ends = self.truth, np.cumsum(self._pairs_per_image())
-        fewest, first = _FEWEST_IMAGES_PER_THREAD * jobs_at_once(truth.threads), 0
+        threads, first = jobs_at_once(truth.threads), 0
         while first < len(ends):
             before = ends[first - 1] if first else 0
-            last = int(np.searchsorted(ends, before + _PAIRS_PER_PART, side="right"))
-            last = min(max(last, first + fewest), len(ends))
+            last = int(np.searchsorted(ends, before + threads * _PAIRS_PER_THREAD, side="right"))
+            last = min(max(last, first + threads * _FEWEST_IMAGES_PER_THREAD), len(ends))
             groups = np.searchsorted(truth.group_images, (first, last))
             own = slice(*np.searchsorted(self.groups, groups).tolist())
             part = self._narrowed(own)

@@ -36,7 +36,7 @@ def draw_overlay(
     depth, owners = render_scene(
         meshes, Pose.stack([as_pose(poses)]), for_opencv_pixels(frame.camera)
     )
-    picture = backdrop(frame).copy()
+    picture = backdrop(frame).astype(np.uint8)
     kinds = list(dict.fromkeys(meshes))
     palette = _COLORS[[kinds.index(mesh) % len(_COLORS) for mesh in meshes] + [0]]
     shown = owners >= 0
