@@ -93,8 +93,13 @@ def test_refusals_leave_nothing(cli, root, tmp_path):
     assert "like 1,4-7" in cli("dataset", "convert", root, out, "--scenes", "all").error
     convert_dataset(root, tmp_path / "shards", "webdataset")
     shard = tmp_path / "shards/test/shard-000000.tar"
-    shard.write_bytes(shard.read_bytes()[:300_000])
-    assert "cut short" in cli("dataset", "convert", tmp_path / "shards", out).error
+    with tarfile.open(shard) as archive:
+        between_files = archive.getmembers()[-3].offset
+    whole = shard.read_bytes()
+    flipped = whole[:between_files] + b"?" + whole[between_files + 1 :]
+    for content in (whole[:300_000], whole[:between_files], flipped):
+        shard.write_bytes(content)
+        assert "cut short" in cli("dataset", "convert", tmp_path / "shards", out).error
     assert [path.name for path in tmp_path.iterdir()] == ["shards"]
 
 

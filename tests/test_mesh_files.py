@@ -103,6 +103,38 @@ def test_text_stl(tmp_path):
     assert_is_the_cube(read_mesh(tmp_path / "cube.stl", units="cm"))
 
 
+BINARY_STL = trimesh.creation.box((40, 40, 40)).export(file_type="stl")
+TEXT_STL = trimesh.creation.box((40, 40, 40)).export(file_type="stl_ascii").encode()
+STL_FORMS = {
+    "binary, named like text": b"solid" + BINARY_STL[5:],
+    "padded": BINARY_STL + bytes(340),
+    "with a line end": BINARY_STL + b"\r\n",
+    "capitals and tabs": TEXT_STL.upper().replace(b" ", b"\t"),
+    "old mac": TEXT_STL.replace(b"\n", b"\r"),
+    "bom": b"\xef\xbb\xbf" + TEXT_STL,
+    "named like a vertex": TEXT_STL.replace(b"solid", b"solid vertex 1"),
+    "two solids": TEXT_STL.replace(b"endfacet", b"endfacet\nendsolid a\nsolid b", 1),
+}
+
+
+@pytest.mark.parametrize("form", STL_FORMS)
+def test_stl_as_programs_save_it(tmp_path, form):
+    (tmp_path / "cube.stl").write_bytes(STL_FORMS[form])
+    mesh = read_mesh(tmp_path / "cube.stl")
+    assert (len(mesh.vertices), len(mesh.faces)) == (8, 12)
+    assert_is_the_cube(mesh)
+
+
+def test_a_mirrored_glb_node_keeps_its_colour_and_faces_outward(tmp_path):
+    cube, scene = trimesh.creation.box((40, 40, 40)), trimesh.Scene()
+    cube.visual.vertex_colors = (200, 10, 30)
+    scene.add_geometry(cube, transform=np.diag([-1.0, 1, 1, 1]))
+    scene.export(tmp_path / "cube.glb")
+    mesh = read_mesh(tmp_path / "cube.glb")
+    assert trimesh.Trimesh(mesh.vertices, mesh.faces).volume == pytest.approx(40**3)
+    assert mesh.colors.tolist() == [[200, 10, 30]] * 8
+
+
 def test_glb_is_in_metres_and_follows_its_node_transforms(tmp_path):
     scene = trimesh.Scene()
     for x in (-0.01, 0.01):
@@ -198,6 +230,15 @@ def test_step_files_give_their_own_unit(tmp_path, unit, side):
     )
 
 
+def test_a_damaged_step_file_neither_crashes_nor_prints_nor_loses_a_face(tmp_path, capfd):
+    pytest.importorskip("cascadio", reason="needs the extra 'step'")
+    for old, new in [("POLY_LOOP('',(#1,", "POLY_LOOP('',(#999,"), ("#14=", "#999=")]:
+        (tmp_path / "cube.step").write_text(step_cube("MILLI").replace(old, new))
+        with pytest.raises(SixdofError, match=r"cube\.step: .*damaged"):
+            read_mesh(tmp_path / "cube.step")
+    assert capfd.readouterr() == ("", "")
+
+
 @given(seeds, st.booleans())
 def test_writing_loses_nothing(random, single):
     vertices = random.normal(0, 100, (9, 3)).astype(np.float32 if single else np.float64)
@@ -222,6 +263,8 @@ def test_writing_loses_nothing(random, single):
         ("a.ply", ply("ascii", []), "point cloud"),
         ("a.obj", b"v 0 0 0\nv 1 0\n", "line 2"),
         ("a.stl", trimesh.creation.box().export(file_type="stl")[:-9], "cut short"),
+        ("a.stl", TEXT_STL + b"\n" + TEXT_STL[:900], "cut short"),
+        ("a.stl", TEXT_STL.replace(b".", b","), "decimal points"),
         ("a.glb", b"glTF" + bytes(40), "GLB"),
         ("a.fbx", b"x", "not a mesh format"),
     ],

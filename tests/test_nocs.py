@@ -176,6 +176,12 @@ def test_pickles_of_any_protocol_and_a_folder_of_them(tmp_path, protocol):
     assert score_nocs(tmp_path) == score_nocs(tmp_path / "all.pkl") == score_nocs(entries)
 
 
+def test_pickles_may_share_their_parts(tmp_path):
+    entries = [image([(MUG, HERE)], [(MUG, HERE)])] * 50
+    (tmp_path / "all.pkl").write_bytes(pickle.dumps(entries))
+    assert score_nocs(tmp_path / "all.pkl") == score_nocs(entries)
+
+
 def test_a_pickle_never_runs_code(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

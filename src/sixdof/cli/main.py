@@ -1,6 +1,7 @@
 """The entry point: the list of commands, and how errors and warnings reach the user."""
 
 import gc
+import logging
 import os
 import warnings
 from typing import Annotated
@@ -71,6 +72,7 @@ def run(arguments: list[str] | None = None) -> None:
     """Run one command. A user's mistake is one line and exit status 2."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", SixdofWarning)
+        warnings.filterwarnings("ignore", ".*decompression bomb")  # Ours is the lower limit.
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             app(arguments, prog_name="sixdof")
@@ -85,6 +87,8 @@ def main() -> None:
     # Importing Numba makes many objects that live to the end. Scanning them for garbage, during
     # the import and again at exit, would take a fifth of a short run.
     gc.set_threshold(200_000)
+    for decoder in ("imagecodecs", "tifffile"):  # They log the damage that we report.
+        logging.getLogger(decoder).disabled = True
     try:
         run()
     finally:

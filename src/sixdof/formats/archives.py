@@ -1,20 +1,21 @@
 """sixdof's own files: NumPy archives of plain arrays, marked with a format version."""
 
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.files import LARGEST_FILE_BYTES, StrPath, replacing
+from sixdof.formats.files import StrPath, check_unpacked_size, checked_path, replacing
+from sixdof.formats.zips import ZIP_DAMAGE, checked_entries
 
 SUFFIX = ".npz"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, MemoryError)
+_DAMAGE = (*ZIP_DAMAGE, LookupError, TypeError, SyntaxError, TokenError, MemoryError)
 
 
 def check_archive_name(path: StrPath, kind: str) -> None:
@@ -34,14 +35,26 @@ def open_arrays(
     """The arrays, without running any code. A missing or misshapen one is reported as damage."""
     with located(path):
         try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > LARGEST_FILE_BYTES:
-                    raise SixdofError(f"the archive holds over {LARGEST_FILE_BYTES:,} bytes")
-            with np.load(path, allow_pickle=False) as arrays:
-                if (found := int(arrays[mark])) != version:
-                    raise SixdofError(f"the format version is {found}; upgrade sixdof to open it")
-                yield arrays
+            arrays = _read_arrays(checked_path(path))
+            if (found := int(arrays[mark])) != version:
+                raise SixdofError(f"the format version is {found}; upgrade sixdof to open it")
+            yield arrays
         except SixdofError:
             raise
         except _DAMAGE as error:
-            raise SixdofError(f"this is no {kind}, or a damaged one ({error})") from None
+            raise SixdofError(f"this is no {kind}, or a damaged one ({error!s:.200})") from None
+
+
+def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        entries = [entry for entry in checked_entries(archive) if entry.filename.endswith(".npy")]
+        check_unpacked_size(sum(entry.file_size for entry in entries), path.stat().st_size)
+        for entry in entries:
+            with archive.open(entry) as file:
+                array = np.lib.format.read_array(file, allow_pickle=False)
+            # An array of no bytes can still have endless rows.
+            if array.dtype.kind not in "biuf" or max(array.shape, default=0) > entry.file_size:
+                raise ValueError(f"{entry.filename} is {array.dtype} {array.shape}")
+            arrays[entry.filename.removesuffix(".npy")] = array
+    return arrays

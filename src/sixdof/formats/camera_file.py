@@ -16,6 +16,12 @@ from sixdof.formats.json_files import decode
 from sixdof.geometry.camera import Camera, intrinsic_matrix
 from sixdof.geometry.pose import Pose
 
+_LONGEST_MATRIX = 2**16
+_WRAPPING = re.compile(
+    r"^ *\w+ *[=:] *(?=\S*\[)|\b(?:array|matrix|tensor)\((?=\[)|(?<=\])\)|#.*", re.M
+)
+_GAPS = r"\s;|\[\]\""
+
 
 class CameraFile(NamedTuple):
     camera: Camera | Floats
@@ -64,7 +70,10 @@ def read_pose(path: StrPath) -> Pose:
     """Read a 4x4 or 3x4 matrix as text."""
     values = read_numbers(path, [16, 12])
     with located(path):
-        return Pose.from_matrix(values.reshape(-1, 4))
+        pose = Pose.from_matrix(values.reshape(-1, 4))
+        if np.linalg.matrix_rank(pose.R) < 3:  # As when a damaged first row was taken for a title.
+            raise SixdofError("the matrix is no pose; is a row or column damaged or missing?")
+        return pose
 
 
 def read_numbers(path: StrPath, counts: list[int]) -> Floats:
@@ -75,7 +84,12 @@ def read_numbers(path: StrPath, counts: list[int]) -> Floats:
 
 def _numbers(text: str, counts: list[int]) -> Floats:
     """The numbers of a matrix as NumPy, Python or a spreadsheet prints it, below any title."""
-    rows = [re.split(r"[\s,;|\[\]\"]+", line.partition("#")[0]) for line in text.splitlines()]
+    if len(text) > _LONGEST_MATRIX:
+        raise SixdofError(f"the text is too long for a matrix: over {_LONGEST_MATRIX:,} characters")
+    lines = _WRAPPING.sub(" ", "\n".join(text.splitlines())).split("\n")
+    if _has_decimal_commas(lines):
+        lines = [line.replace(",", ".") for line in lines]
+    rows = [re.split(f"[{_GAPS},]+", line) for line in lines]
     values: list[float] = []
     for number, row in enumerate(rows, 1):
         try:
@@ -88,3 +102,12 @@ def _numbers(text: str, counts: list[int]) -> Floats:
             f"{len(values)} numbers, expected the {counts[0]} of a matrix, with decimal points"
         )
     return np.array(values)
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    """Whether each comma is alone between digits, and they cannot all mark thousands."""
+    body = (line for line in lines if not re.search(r"[^\W\deE]", line))
+    marked = [word for word in re.split(f"[{_GAPS}]+", " ".join(body)) if re.search("[.,]", word)]
+    return all(re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", word) for word in marked) and not all(
+        re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", word) for word in marked
+    )

@@ -15,7 +15,17 @@ from sixdof.errors import SixdofError, located
 StrPath: TypeAlias = str | os.PathLike[str]
 
 LARGEST_FILE_BYTES = 2**31
-LARGEST_EXPANSION = 200
+_LARGEST_EXPANSION = 200
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    """What a file of this size may unpack to."""
+    return _LARGEST_EXPANSION * packed_bytes + 2**24
+
+
+def check_unpacked_size(size: int, packed_bytes: int, most: float = LARGEST_FILE_BYTES) -> None:
+    if size > (limit := min(most_unpacked(packed_bytes), most)):
+        raise SixdofError(f"it unpacks to {size:,} bytes; the limit is {limit:,}")
 
 
 def checked_path(path: StrPath) -> Path:
@@ -29,7 +39,7 @@ def read_bytes(path: StrPath) -> bytes:
     """The file's content; unpacked if its name ends in `.gz`."""
     data = checked_path(path).read_bytes()
     if Path(path).suffix.lower() == ".gz":
-        data = gunzip(data, min(LARGEST_EXPANSION * len(data) + 2**24, LARGEST_FILE_BYTES))
+        data = gunzip(data, min(most_unpacked(len(data)), LARGEST_FILE_BYTES))
     if not data:
         raise SixdofError("the file is empty")
     return data
@@ -37,12 +47,13 @@ def read_bytes(path: StrPath) -> bytes:
 
 def gunzip(data: bytes, limit: int) -> bytes:
     try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            if file.seek(limit + 1) > limit:  # Seeking keeps nothing in memory.
+                raise SixdofError(f"the file unpacks to over {limit:,} bytes; unpack it first")
+            file.seek(0)
+            return file.read()
     except (EOFError, zlib.error) as error:
         raise SixdofError(f"the gzip data is damaged ({error})") from None
-    if len(unpacked) > limit:
-        raise SixdofError(f"the file unpacks to over {limit:,} bytes; unpack it first")
-    return unpacked
 
 
 def read_text(path: StrPath) -> str:

@@ -1,11 +1,12 @@
 """Depth and colour images."""
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sixdof.arrays import Bools, Bytes, Floats32
 from sixdof.errors import SixdofError, located
 from sixdof.formats.files import StrPath, checked_path, read_bytes, replacing, write_bytes
-from sixdof.geometry.camera import check_image_size, clean_depth
+from sixdof.geometry.camera import MOST_PIXELS, check_image_size, clean_depth
 from sixdof.geometry.checks import positive
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MOST_MASK_PIXELS = 2**30
 
 
 def read_depth(path: StrPath, depth_scale: float = 1.0) -> Floats32:
@@ -36,21 +39,16 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
     """A depth image (PNG, TIFF or NumPy's .npy) before scaling."""
     with located(path):
         data = read_bytes(path)
-        if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
-            with _decoding():
-                check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
-                pixels = imagecodecs.png_decode(data)
-        elif data.startswith(np.lib.format.MAGIC_PREFIX):
-            with _decoding():
-                pixels = np.squeeze(np.load(path, mmap_mode="r", allow_pickle=False))
-        else:
-            with _opened(io.BytesIO(data)) as image:
-                pixels = np.array(image)
-        if pixels.ndim != 2:
+        with _decoding():
+            pixels = _stored_depth(data, path)
+        if pixels.ndim == 3:
             raise SixdofError(
                 f"the depth image has {pixels.shape[-1]} channels; "
                 "use the camera's one-channel, 16-bit or float image"
             )
+        if pixels.ndim != 2:
+            raise SixdofError(f"the depth has shape {pixels.shape}, expected (height, width)")
+        check_image_size(*pixels.shape[::-1])
         return (
             np.asarray(pixels)
             if pixels.dtype == np.uint16 and pixels.flags.carray
@@ -58,12 +56,36 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
         )
 
 
+def _stored_depth(data: bytes, path: StrPath) -> NDArray[Any]:
+    if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
+        check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
+        return imagecodecs.png_decode(_critical_chunks(data))
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        return np.squeeze(np.load(path, mmap_mode="r", allow_pickle=False))
+    if data.startswith(_TIFF_STARTS):
+        with _tiff_page(io.BytesIO(data)) as page:
+            return page.asarray(maxworkers=1)
+    with _opened(io.BytesIO(data)) as image:
+        return np.array(image)
+
+
+def _critical_chunks(png: bytes) -> bytes:
+    """Without comments, which may unpack to gigabytes, or transparency, which adds a channel."""
+    view, kept, at = memoryview(png), bytearray(png[:8]), 8
+    while at < len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        if kind[:1].isupper():
+            kept += view[at : at + length + 12]
+        at = len(png) if kind == b"IEND" else at + length + 12
+    return bytes(kept)
+
+
 def read_rgb(path: StrPath) -> Bytes:
     """A (height, width, 3) picture. Grey images are repeated over the channels."""
     with located(path), _opened(checked_path(path)) as image:
         if image.mode[0] not in "IF":
             return np.array(image.convert("RGB"))
-        grey = np.nan_to_num(np.array(image, np.float32)).clip(0, None)
+        grey = np.nan_to_num(np.array(image, np.float32), posinf=0).clip(0, None)
         return np.dstack([(grey * (255 / max(grey.max(), 1))).astype(np.uint8)] * 3)
 
 
@@ -103,6 +125,11 @@ def read_instance_masks(path: StrPath) -> list[Bools]:
     is_id = np.bincount(middle[even], minlength=len(counts)) > 0.25 * counts
     is_id[background], counts[background] = False, 0
     if counts[is_id].sum() > 0.97 * counts.sum():
+        if (count := int(is_id.sum())) * ids.size > _MOST_MASK_PIXELS:
+            raise SixdofError(
+                f"{path}: this holds {count:,} masks; the limit at its size is "
+                f"{_MOST_MASK_PIXELS // ids.size:,}"
+            )
         return [ids == k for k in np.flatnonzero(is_id)]
     brightness = pixels.max(axis=2)
     return [brightness > brightness.max() / 2]
@@ -111,13 +138,18 @@ def read_instance_masks(path: StrPath) -> list[Bools]:
 def read_channels(path: StrPath) -> NDArray[Any]:
     """The pixels as they are stored, as (height, width, channels). A palette's are its indices."""
     with located(path), _opened(checked_path(path)) as image:
-        return np.atleast_3d(np.array(image))
+        pixels = np.atleast_3d(np.array(image))
+    return np.nan_to_num(pixels, posinf=0, neginf=0) if pixels.dtype.kind == "f" else pixels
 
 
 def read_image_size(path: StrPath) -> tuple[int, int]:
     """Width and height, without decoding the pixels."""
-    with located(path), _opened(Path(path)) as image:
-        return image.size
+    with located(path), Path(path).open("rb") as file:
+        if file.peek(4).startswith(_TIFF_STARTS):
+            with _tiff_page(file) as page:
+                return page.imagewidth, page.imagelength
+        with _opened(file) as image:
+            return image.size
 
 
 def write_depth(path: StrPath, depth_mm: ArrayLike, depth_scale: float = 1.0) -> None:
@@ -158,9 +190,31 @@ def check_image_name(path: StrPath) -> None:
 def _opened(source: Any) -> Iterator["Image"]:
     from PIL import Image
 
-    with _decoding(), Image.open(source) as image:
-        check_image_size(*image.size)
-        yield image
+    with _decoding():
+        try:
+            image = Image.open(source)
+        except Image.DecompressionBombError:
+            raise SixdofError(f"the image has over {MOST_PIXELS:,} pixels") from None
+        with image:
+            if image.format == "EPS":  # Pillow would run it in Ghostscript.
+                raise SixdofError("this is PostScript; save the picture as PNG")
+            check_image_size(*image.size)
+            yield image
+
+
+@contextmanager
+def _tiff_page(file: BinaryIO) -> Iterator[Any]:
+    """Pillow cannot open a TIFF of doubles, which is what NumPy's floats are saved as."""
+    import tifffile
+
+    with _decoding(), tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        check_image_size(page.imagewidth, page.imagelength)
+        if max(page.size, math.prod(page.chunks)) > 4 * MOST_PIXELS:
+            raise SixdofError(f"the image or a tile of it has over {MOST_PIXELS:,} pixels")
+        if not len(page.dataoffsets) == len(page.databytecounts) == math.prod(page.chunked):
+            raise ValueError("strips are missing")
+        yield page
 
 
 @contextmanager
@@ -170,5 +224,5 @@ def _decoding() -> Iterator[None]:
     except (SixdofError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # Decoders raise all kinds on damaged files.
-        reason = str(error).partition(" <_io")[0]
+        reason = str(error).partition(" <_io")[0][:200]
         raise SixdofError(f"the image is damaged or of an unknown kind ({reason})") from None

@@ -1,6 +1,7 @@
 """JSON files, checked against a type as they are read."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +20,16 @@ def decode(text: str | msgspec.Raw, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise SixdofError(str(error)) from None
+        raise SixdofError(_with_line(str(error), text)) from None
+
+
+def _with_line(message: str, text: str | msgspec.Raw) -> str:
+    """In place of a byte's position, which no editor shows."""
+    if not (match := re.fullmatch(r"(JSON is malformed.*) \(byte (\d+)\)", message)):
+        return message
+    data, at = text.encode() if isinstance(text, str) else bytes(text), int(match[2])
+    line, found = data.count(b"\n", 0, at) + 1, data[at : at + 20].decode(errors="replace")
+    return f"line {line}: {match[1]}, at {found!r}"
 
 
 def read_json(path: StrPath, kind: type[T]) -> T:
@@ -47,7 +57,7 @@ def check_unique_keys(path: StrPath) -> None:
             )
 
     with located(path), suppress(json.JSONDecodeError, RecursionError):  # `decode` reports these.
-        json.loads(read_text(path), object_pairs_hook=check)
+        json.loads(read_text(path), object_pairs_hook=check, parse_int=str)
 
 
 def write_json_by_id(path: StrPath, entries: Mapping[int, Any]) -> None:

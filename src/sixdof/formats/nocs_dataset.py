@@ -20,6 +20,7 @@ from sixdof.formats.nocs_results import CLASS_NAMES
 from sixdof.formats.pickles import read_pickled_dicts
 from sixdof.formats.scene import Frame
 from sixdof.geometry.camera import Camera, camera_for, clean_depth
+from sixdof.geometry.checks import numbers
 
 REAL_CAMERA = Camera.from_intrinsics(591.0125, 590.16775, 322.525, 244.11084, 640, 480)
 SYNTHETIC_CAMERA = Camera.from_intrinsics(577.5, 577.5, 319.5, 239.5, 640, 480)
@@ -195,8 +196,8 @@ class NocsFrame:
                 )
             model = "/".join(word for word in words[2:] if word != "..")
             found[int(match[1])] = int(match[2]), model
-        listed = (NocsInstance(i, *found[i], owners == i) for i in sorted(found) if found[i][0])
-        return [one for one in listed if one.mask.any()]
+        shown = found.keys() & np.unique(owners).tolist()
+        return [NocsInstance(int(i), *found[i], owners == i) for i in sorted(shown) if found[i][0]]
 
     def stored_truth(self) -> dict[str, Any]:
         """The arrays of its file under `gts`, a row for each instance; empty if there is none."""
@@ -204,15 +205,22 @@ class NocsFrame:
         name = f"results_{split}_{self.stem.parent.name}_{self.stem.name}.pkl"
         if not (path := self.dataset.find("gts", split, name)).is_file():
             return {}
-        (arrays,) = read_pickled_dicts(path, _STORED_KEYS) or [{}]
-        for key, values in arrays.items():
-            shape = len(self.instances), *{"gt_RTs": (4, 4), "gt_scales": (3,)}.get(key, ())
-            if np.shape(values) != shape and (np.size(values) or shape[0]):
-                raise SixdofError(
-                    f"{path}: {key} has shape {np.shape(values)}, but the mask shows {shape[0]} "
-                    "instances"
-                )
-        return {key.removeprefix("gt_"): np.asarray(values) for key, values in arrays.items()}
+        dicts = read_pickled_dicts(path, _STORED_KEYS)
+        with located(path):
+            return dict(self._checked_truth(dicts))
+
+    def _checked_truth(self, dicts: list[dict[str, Any]]) -> Iterator[tuple[str, Floats]]:
+        if len(dicts) > 1:
+            raise SixdofError(f"this holds {len(dicts)} images, expected one")
+        for key, values in (dicts[0] if dicts else {}).items():
+            row = {"gt_RTs": (4, 4), "gt_scales": (3,)}.get(key, ())
+            if (count := len(self.instances)) or np.asarray(values, object).size:
+                array = numbers(key, values, row, batch=True)
+                if array.shape != (count, *row):
+                    raise SixdofError(
+                        f"{key} has shape {array.shape}, but the mask shows {count} instances"
+                    )
+                yield key.removeprefix("gt_"), array
 
     def _aligned(self, kind: str, image: Any) -> Any:
         if image.shape[:2] != self.depth_mm.shape:

@@ -3,7 +3,9 @@
 Read here because trimesh cuts concave faces into fans, which spill out of the part.
 """
 
+import io
 from array import array
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,16 +18,7 @@ from sixdof.geometry.polygons import triangulate
 def parse_obj(data: bytes) -> Mesh:
     coordinates, colors = array("d"), array("d")
     corners, sizes = array("q"), array("q")
-    carried = ""
-    for number, line in enumerate(data.decode("utf-8-sig", "replace").splitlines(), 1):
-        line, carried = carried + line.partition("#")[0], ""
-        keyword, *words = line.split() or [""]
-        keyword = keyword.lower()
-        if keyword not in ("v", "f"):
-            continue
-        if line.endswith("\\"):
-            carried = line[:-1] + " "
-            continue
+    for number, (keyword, *words) in _statements(data):
         try:
             if len(words) < 3:
                 raise ValueError
@@ -38,7 +31,7 @@ def parse_obj(data: bytes) -> Mesh:
                 sizes.append(len(indices))
         except (ValueError, OverflowError):
             raise SixdofError(
-                f"line {number}: expected at least 3 numbers in {line.strip()[:80]!r}"
+                f"line {number}: expected at least 3 numbers in {' '.join(words)[:80]!r}"
             ) from None
     vertices = numbers("vertex", np.array(coordinates).reshape(-1, 3), (3,), batch=True)
     rgb = None
@@ -46,3 +39,17 @@ def parse_obj(data: bytes) -> Mesh:
         values = np.nan_to_num(np.array(colors).reshape(-1, 3)).clip(0, 255)
         rgb = (values * (255 if values.max() <= 1 else 1)).round().astype(np.uint8)
     return Mesh(vertices, triangulate(vertices, np.array(corners), np.array(sizes)), rgb)
+
+
+def _statements(data: bytes) -> Iterator[tuple[int, list[str]]]:
+    """The words of each `v` and `f` line, with those of the lines that a backslash joins to it."""
+    lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace"), 1)
+    for number, line in lines:
+        words = line.partition("#")[0].lower().split()
+        if words and words[0] in ("v", "f"):
+            while words[-1].endswith("\\"):
+                words[-1:] = [
+                    *words[-1].rstrip("\\").split(),
+                    *next(lines, (0, ""))[1].partition("#")[0].split(),
+                ]
+            yield number, words

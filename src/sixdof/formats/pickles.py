@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.files import StrPath, read_bytes
+from sixdof.formats.files import StrPath, most_unpacked, read_bytes
+from sixdof.formats.pickle_scan import REPEATS, check_pickle
+
+_BYTES_PER_ITEM = 200
 
 
 class _Dtype:
@@ -24,7 +27,7 @@ class _Dtype:
 
     def build(self) -> "np.dtype[Any] | None":
         """None for anything but plain numbers."""
-        code = f"{self.order}{self.code}"
+        code = "".join((self.order, self.code))
         return np.dtype(code) if re.fullmatch(r"[<>|=][biuf]\d", code) else None
 
 
@@ -82,12 +85,14 @@ def read_pickled_dicts(path: StrPath, keys: tuple[str, ...]) -> list[dict[str, A
     """The given keys of a pickled dict, or of each in a pickled list of them."""
     with located(path):
         data = read_bytes(path)
+        check_pickle(data)
         try:
             content = _Unpickler(io.BytesIO(data), encoding="latin-1").load()
-            budget = [len(data)]
+            budget = [most_unpacked(len(data))]
+            entries = [content] if isinstance(content, dict) else content
             return [
-                {key: _built(entry[key], budget) for key in keys if key in entry}
-                for entry in ([content] if isinstance(content, dict) else content)
+                {key: _built(entry[key], budget) for key in keys if key in dict.keys(entry)}
+                for entry in entries
             ]
         except SixdofError:
             raise
@@ -98,10 +103,9 @@ def read_pickled_dicts(path: StrPath, keys: tuple[str, ...]) -> list[dict[str, A
 
 
 def _built(value: Any, budget: list[int]) -> Any:
-    """Stand-ins become arrays. `budget` stops lists that hold each other many times over."""
-    budget[0] -= 1
+    """Stand-ins become arrays. `budget` is the memory left for them, with repeats written out."""
+    value = value.build() if isinstance(value, _Array) else value
+    budget[0] -= _BYTES_PER_ITEM + (8 * value.size if isinstance(value, np.ndarray) else 0)
     if budget[0] < 0:
-        raise SixdofError("the pickle's lists repeat each other without end")
-    if isinstance(value, list | tuple):
-        return [_built(item, budget) for item in value]
-    return value.build() if isinstance(value, _Array) else value
+        raise SixdofError(REPEATS)
+    return [_built(item, budget) for item in value] if isinstance(value, list | tuple) else value

@@ -33,7 +33,7 @@ _TYPES = {
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _SEEN = "sixdof_seen"
 _HEADER = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*ply\b(.*?)[\r\n]\s*?end_header[ \t]*(?:\r?\n|\r)", re.S | re.I
+    rb"(?:\xef\xbb\xbf)?\s*+ply\b(.*?)[\r\n][ \t]*+end_header[ \t]*(?:\r?\n|\r)", re.S | re.I
 )
 _LONGEST_HEADER = 2**20
 

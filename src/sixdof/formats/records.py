@@ -6,6 +6,7 @@ keep the keys that sixdof does not know.
 """
 
 import io
+import mmap
 import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +19,7 @@ from typing import Literal, TypeAlias, TypeVar
 import msgspec
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.bop_schema import CameraEntry
+from sixdof.formats.bop_schema import CameraEntry, Id
 from sixdof.formats.coco import RunLengths, encode_mask
 from sixdof.formats.files import LARGEST_FILE_BYTES, checked_path
 from sixdof.formats.images import read_mask
@@ -133,19 +134,27 @@ def _scene_records(
 
 def _members(path: Path) -> Iterator[tuple[str, bytes]]:
     """Nothing is unpacked by its own name, and nothing is decompressed."""
-    with located(path):
+    # A mapped file gives no more than it has, whatever size a header claims.
+    with located(path), path.open("rb") as file:
         try:
-            with tarfile.open(path, "r:") as shard:
+            with (
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+                tarfile.open(fileobj=data, mode="r:") as shard,
+            ):
                 for member in shard:
-                    if member.size > LARGEST_FILE_BYTES:
-                        raise SixdofError(f"{member.name} has over {LARGEST_FILE_BYTES:,} bytes")
-                    if (
-                        member.isreg()
-                        and not member.issparse()
-                        and (file := shard.extractfile(member))
-                    ):
-                        yield PurePosixPath(member.name).name.lower(), file.read()
-        except tarfile.TarError as error:
+                    if not 0 <= member.size <= min(len(data), LARGEST_FILE_BYTES):
+                        raise ValueError(f"{member.name[:80]!r} claims {member.size:,} bytes")
+                    if not member.offset < shard.offset < len(data):
+                        break
+                    if member.isreg() and not member.issparse():
+                        content = data[member.offset_data : member.offset_data + member.size]
+                        yield PurePosixPath(member.name).name.lower(), content
+                # tarfile takes any header that it cannot read for the end.
+                if data[shard.offset : shard.offset + tarfile.BLOCKSIZE] != bytes(
+                    tarfile.BLOCKSIZE
+                ):
+                    raise ValueError("its end is missing or damaged")
+        except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
             raise SixdofError(f"this is no tar file, or one that is cut short ({error})") from None
 
 
@@ -189,10 +198,9 @@ def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, 
     for name in record.parts:
         kind, _, suffix = name.partition(".")
         if suffix == "json" and kind in MASK_KINDS:
+            masks = record.entry(name, dict[Id, RunLengths])
             with located(f"{record.key}.{name}"):
-                for gt_id, runs in decode(
-                    record.read(name).decode(), dict[int, RunLengths]
-                ).items():
+                for gt_id, runs in masks.items():
                     if len(runs.size) != 2:
                         raise SixdofError(f"mask {gt_id} has no size")
                     mask = Mask.of(runs.as_mask(runs.size))

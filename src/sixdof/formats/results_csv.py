@@ -20,6 +20,7 @@ ResultsLike: TypeAlias = Results | StrPath | Iterable[Estimate | Mapping[str, An
 
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
+_LONGEST_LINE = 2**18
 _OTHER_SPELLINGS = {"imageid": "imid", "objectid": "objid"}
 _BRACKETS = str.maketrans("[]()", "    ")
 # No title starts with two ids, or holds a dozen numbers.
@@ -80,7 +81,12 @@ def result_name(path: StrPath) -> str:
 
 def _text_lines(path: StrPath) -> Iterator[str]:
     with located(path), checked_path(path).open(encoding="utf-8-sig", newline="") as file:
-        for line in file:
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
+            if len(line) > _LONGEST_LINE:
+                raise SixdofError(
+                    f"line {number} has over {_LONGEST_LINE:,} characters; expected BOP results, "
+                    f"with columns {','.join(COLUMNS)}"
+                )
             yield "\n" if _is_comment(line) else line
 
 

@@ -1,12 +1,23 @@
 """Unpacking zip archives from elsewhere."""
 
+import math
 import shutil
 import zipfile
 import zlib
 from pathlib import Path, PureWindowsPath
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.files import LARGEST_EXPANSION, check_free_space, replacing
+from sixdof.formats.files import check_free_space, check_unpacked_size, replacing
+
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+
+
+def checked_entries(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """Its files. With any other method, Python unpacks past the size that an entry declares."""
+    entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
+    if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise SixdofError("the archive is not packed with Deflate, zip's usual method")
+    return entries
 
 
 def unpack(path: Path, folder: Path, top: str) -> int:
@@ -17,13 +28,10 @@ def unpack(path: Path, folder: Path, top: str) -> int:
     with located(path):
         try:
             with zipfile.ZipFile(path) as archive:
-                entries = [
-                    (e, folder / _inner(e, top)) for e in archive.infolist() if not e.is_dir()
-                ]
+                entries = [(e, folder / _inner(e, top)) for e in checked_entries(archive)]
                 new = [(entry, out) for entry, out in entries if not out.exists()]
                 size = sum(entry.file_size for entry, _ in new)
-                if size > (limit := LARGEST_EXPANSION * path.stat().st_size + 2**24):
-                    raise SixdofError(f"it unpacks to {size:,} bytes; the limit is {limit:,}")
+                check_unpacked_size(size, path.stat().st_size, math.inf)
                 check_free_space(path.parent, size)
                 for entry, out in new:
                     with (
@@ -32,8 +40,12 @@ def unpack(path: Path, folder: Path, top: str) -> int:
                         archive.open(entry) as data,
                     ):
                         shutil.copyfileobj(data, file)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise SixdofError(f"the archive cannot be unpacked ({error}); remove it") from None
+        except SixdofError:
+            raise
+        except ZIP_DAMAGE as error:
+            raise SixdofError(
+                f"the archive cannot be unpacked ({error!s:.200}); remove it"
+            ) from None
     return len(entries) - len(new)
 
 

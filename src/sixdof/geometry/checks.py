@@ -14,7 +14,7 @@ def numbers(name: str, values: ArrayLike, shape: tuple[int, ...], *, batch: bool
     """A read-only, finite float64 copy of `values`, of `shape` or, with `batch`, (N, *shape)."""
     try:
         array = np.asarray(values, dtype=np.float64).copy()
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise SixdofError(f"{name} is not an array of numbers ({error})") from None
     if array.shape != shape and not (batch and array.ndim and array.shape[1:] == shape):
         raise SixdofError(f"{name} has shape {array.shape}, expected {shape}" + batch * " each")

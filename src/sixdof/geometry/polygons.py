@@ -5,6 +5,8 @@ import numpy as np
 from sixdof.arrays import Floats, Ints
 from sixdof.errors import SixdofError
 
+_MOST_CONCAVE_CORNERS = 10_000  # Where a face crosses itself, ear clipping takes cubic time.
+
 
 def triangulate(vertices: Floats, corners: Ints, sizes: Ints) -> Ints:
     """Triangles that cover the polygons whose `sizes` and concatenated `corners` are given.
@@ -24,7 +26,7 @@ def triangulate(vertices: Floats, corners: Ints, sizes: Ints) -> Ints:
         fan_normals = np.cross(spokes[:, :-1], spokes[:, 1:])
         normals = fan_normals.sum(axis=1)
         spills = (np.einsum("pkd,pd->pk", fan_normals, normals) < 0).any(axis=1)
-        fan = [(0, k, k + 1) for k in range(1, size - 1)]
+        fan = np.arange(size - 2)[:, None] * (0, 1, 1) + (0, 1, 2)
         triangles.append(polygons[~spills][:, fan].reshape(-1, 3))
         for polygon, normal in zip(polygons[spills], normals[spills], strict=True):
             triangles.append(polygon[_clip_ears(vertices[polygon], normal)])
@@ -34,6 +36,11 @@ def triangulate(vertices: Floats, corners: Ints, sizes: Ints) -> Ints:
 def _clip_ears(outline: Floats, normal: Floats) -> Ints:
     import mapbox_earcut
 
+    if len(outline) > _MOST_CONCAVE_CORNERS:
+        raise SixdofError(
+            f"a concave face has {len(outline):,} corners; the limit is "
+            f"{_MOST_CONCAVE_CORNERS:,}, so export triangles"
+        )
     flat = np.ascontiguousarray(np.delete(outline, np.abs(normal).argmax(), axis=1))
     ears = mapbox_earcut.triangulate_float64(flat, np.array([len(flat)], np.uint32)).reshape(-1, 3)
     a, b, c = outline[ears.T]
