@@ -204,6 +204,15 @@ def test_a_damaged_or_foreign_model_is_refused(tmp_path):
             sixdof.CategoryPredictor(tmp_path / "model.npz")
 
 
+def test_a_model_whose_parts_do_not_fit_each_other_is_refused(tmp_path):
+    arrays, (_, depth, mask, _) = dict(np.load(SHIPPED)), sighting("mug", np.random.default_rng(0))
+    one_category = np.frombuffer(b'{"categories": [{"name": "mug"}], "recipe": {}}', np.uint8)
+    for change in ({"description": one_category}, {"refiner": arrays["proposer"]}):
+        np.savez(tmp_path / "model.npz", **arrays | change)
+        with pytest.raises(SixdofError, match="the model's network"):
+            sixdof.CategoryPredictor(tmp_path / "model.npz").predict(depth, REAL_CAMERA, mask)
+
+
 @settings(max_examples=8)
 @given(random=seeds)
 def test_a_nocs_map_leads_back_to_its_box(random):

@@ -67,6 +67,8 @@ class Locator:
             label=np.array(-1 if label is None else label, np.int64),
             noise=self._noise,
         )
+        if len(chances) != len(self.categories) + 1:
+            raise SixdofError("the model's network does not fit its list of categories")
         label = int(chances[:-1].argmax()) if label is None else label
         category = self.categories[label]
         coordinates[_MIRRORED[self._flips], :, 2] *= -1
@@ -159,10 +161,16 @@ class _Graph:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # The runtime has a kind of exception for each cause.
             raise SixdofError(f"the model's network cannot be loaded ({error})") from None
-        self._names = [one.name for one in self._session.get_inputs()]
+        self._graph, self._names = graph, [one.name for one in self._session.get_inputs()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Graph, (self._graph,)
 
     def __call__(self, **inputs: Any) -> list[Any]:
-        return self._session.run(None, {name: inputs[name] for name in self._names})
+        try:
+            return self._session.run(None, {name: inputs[name] for name in self._names})
+        except Exception as error:
+            raise SixdofError(f"the model's network cannot be run ({error!r:.200})") from None
 
 
 def _unflipped(poses: Floats, flips: Ints) -> Floats:

@@ -109,8 +109,15 @@ class PreparedScene:
     def without(self, taken: Bools) -> "PreparedScene":
         """The same scene, in which these pixels can hide an object but not support one."""
         scene = copy(self)
-        scene.taken, scene._seen_by = taken, OrderedDict()
+        scene.taken, scene._lock = taken, self._lock  # They share the levels that it guards.
         return scene
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the locks, which cannot be pickled, and what is kept for each part."""
+        return vars(self) | {"_seen_by": OrderedDict(), "_locks": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
 
     def normals_of(self, depth_mm: Floats32) -> Floats32:
         """The normals of this frame's depth, or of a part of it."""

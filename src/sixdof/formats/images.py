@@ -71,13 +71,14 @@ def _stored_depth(data: bytes, path: StrPath) -> NDArray[Any]:
 
 def _critical_chunks(png: bytes) -> bytes:
     """Without comments, which may unpack to gigabytes, or transparency, which adds a channel."""
-    view, kept, at = memoryview(png), bytearray(png[:8]), 8
+    kept, start, at = [], 0, 8
     while at < len(png):
         length, kind = struct.unpack_from(">I4s", png, at)
-        if kind[:1].isupper():
-            kept += view[at : at + length + 12]
+        if not kind[:1].isupper():
+            kept.append(png[start:at])
+            start = at + length + 12
         at = len(png) if kind == b"IEND" else at + length + 12
-    return bytes(kept)
+    return b"".join([*kept, png[start:]])
 
 
 def read_rgb(path: StrPath) -> Bytes:

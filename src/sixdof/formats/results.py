@@ -122,6 +122,9 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results: {len(self)} estimates>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Results, (self.table, self.source, self.lines)
+
 
 def _row_values(row: Estimate | Mapping[str, Any]) -> list[float]:
     if isinstance(row, Estimate):

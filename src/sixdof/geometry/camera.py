@@ -59,6 +59,9 @@ class Camera:
             )
         return clean_depth(depth)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Camera, (self.K, self.width, self.height)
+
 
 def camera_for(camera: Camera | ArrayLike, image: ArrayLike) -> Camera:
     """`camera` itself, or the camera of that 3x3 matrix and the image's size."""

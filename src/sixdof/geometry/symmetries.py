@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,3 +57,6 @@ class Symmetries:
         spins = [(Pose.from_axis_angle(axis, angles_deg).R, at) for axis, at in self.continuous]
         turns = Pose.stack([Pose(R, at - R @ at) for R, at in spins])
         return Pose.stack([turns @ move for move in moves])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Symmetries, (self.discrete, self.continuous)
