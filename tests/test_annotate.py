@@ -96,7 +96,7 @@ def test_a_failure_leaves_no_part_of_a_file_and_a_second_run_completes(cli, bare
     assert sixdof.check_dataset(bare).findings == []
 
 
-def test_without_depth_instances_hide_each_other(tmp_path):  # User report 26.
+def test_without_depth_instances_hide_each_other(tmp_path):
     root = cubes(tmp_path / "cubes", [shift(0, 0, 300), shift(29, 0, 500), shift(900, 0, 400)])
     shutil.rmtree(root / "test/000000/depth")
     assert "no depth" in annotate_dataset(root, image_size=(160, 120)).notes[0]
@@ -106,7 +106,7 @@ def test_without_depth_instances_hide_each_other(tmp_path):  # User report 26.
     assert (outside["bbox_obj"], outside["visib_fract"]) == ([-1] * 4, 0)
 
 
-def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):  # User report 27.
+def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):
     for path in bare.glob("test/*/depth/*"):
         write_depth(path, (sixdof.read_depth(path, 0.1) - 20).clip(0), 0.1)
     with pytest.warns(SixdofWarning) as caught:
@@ -117,7 +117,7 @@ def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):  # User 
     assert read(bare / SCENE / "scene_gt_info.json")["0"][0]["visib_fract"] > 0.9
 
 
-def test_wrong_units_stop_it_before_anything_is_written(cli, bare):  # User report 11.
+def test_wrong_units_stop_it_before_anything_is_written(cli, bare):
     mesh = sixdof.read_mesh(bare / "models/obj_000002.ply")
     sixdof.write_mesh(bare / "models/obj_000002.ply", sixdof.Mesh(mesh.vertices / 1000, mesh.faces))
     before = contents(bare)
@@ -139,7 +139,7 @@ def test_a_sensors_files_get_its_suffix(bare):
     assert "mask" not in names
 
 
-def test_a_crowded_image(tmp_path):  # User report 9.
+def test_a_crowded_image(tmp_path):
     camera = sixdof.Camera.from_intrinsics(1500, 1500, 512, 512, 1024, 1024)
     poses = [shift(50 * (k % 20) - 475, 60 * (k // 20) - 420, 1600) for k in range(300)]
     frame = sixdof.Frame(camera, np.zeros((1024, 1024), np.float32))

@@ -67,7 +67,6 @@ FAULTS = {
     "metres": (in_all("scene_gt.json", "cam_t_m2c", 1e-3), "error", "multiply them by 1000"),
     "depth_scale": (in_all("scene_camera.json", "depth_scale", 10), "error", "multiply it by 0.1"),
     "calibration": (in_all("scene_camera.json", "depth_scale", 1.04), "warning", "(4.0%) farther"),
-    # User report 15.
     "called hidden": (
         edit("scene_gt_info.json", lambda info: info["0"][1].update(visib_fract=0)),
         "error",

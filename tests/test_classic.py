@@ -12,7 +12,7 @@ from sixdof.datasets.tabletop import tabletop_frame
 
 
 def test_the_two_areas_under_the_curve(tmp_path):
-    """User report 23: errors of 20 mm and 60 mm, and a miss."""
+    """Errors of 20 mm and 60 mm, and a miss."""
     poses = [shift(x, 0, 900) for x in (-300, 0, 300)]
     estimates = [
         Estimate(0, 0, 1, 1, shift(z=dz) @ pose) for dz, pose in zip((20, 60), poses, strict=False)

@@ -37,7 +37,6 @@ def test_every_public_name_imports():
 
 
 def test_scoring_needs_no_display_opengl_or_compiler(pristine, results):
-    """User reports 1 and 3."""
     code = f"""
 import sys, sixdof
 print(sixdof.score({str(results)!r}, {str(pristine)!r}).ar, sorted(sys.modules))
@@ -72,7 +71,6 @@ def test_eval_table_json_and_official_file(cli, pristine, results, tmp_path):
 
 
 def test_two_files_equal_two_runs_and_give_the_mean(cli, dataset, rough, truth, tmp_path):
-    """User report 21."""
     other = Path(shutil.copytree(dataset, tmp_path / "gadgets"))
     files = {tmp_path / "m_widgets-test.csv": dataset, tmp_path / "m_gadgets-test.csv": other}
     for path, rows in zip(files, (rough, truth), strict=True):

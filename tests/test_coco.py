@@ -46,7 +46,6 @@ def root(tmp_path):
 
 
 def test_ignored_ground_truth_is_not_missed_and_absorbs_one_detection(root):
-    """User report 7."""
     scorer = CocoScorer(root)
     assert scorer.score([detection(HALF)]).ap == 1
     assert scorer.score([detection(FAINT, 3), detection(HALF)]).ap == 1

@@ -16,7 +16,6 @@ def rows(*poses):
 
 
 def test_a_barely_visible_instance_is_neither_wanted_nor_wrong(tmp_path):
-    """User report 19."""
     scorer = DetectionScorer(cubes(tmp_path / "cubes", [LEFT, RIGHT], [0.05, 1]))
     assert scorer.score(rows(RIGHT)).ap == scorer.score(rows(LEFT, RIGHT)).ap == 1
     assert scorer.score(rows(LEFT, LEFT, RIGHT)).ap == 0.5
@@ -45,7 +44,6 @@ def test_dropped_estimates_are_counted(tmp_path, name, limit):
 
 
 def test_an_object_without_targets_is_left_out_of_the_mean(dataset, truth):
-    """User report 20."""
     for path in dataset.glob("test/*/scene_gt_info.json"):
         with editing(path) as images:
             for instances in images.values():

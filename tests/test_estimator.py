@@ -49,7 +49,6 @@ def as_bytes(found):
 
 
 def test_defaults_find_every_instance_as_a_true_rotation(estimator, frame, shot, models):
-    """User reports 28 and 29."""
     found = estimator.estimate(*frame)
     assert_finds(found, shot, models)
     assert [one.score for one in found] == sorted((one.score for one in found), reverse=True)
@@ -79,7 +78,6 @@ def test_two_objects_never_claim_the_same_pixels(frame, models):
 
 
 def test_the_same_bytes_on_any_number_of_threads(estimator, frame):
-    """User report 32."""
     expected = as_bytes(estimator.estimate(*frame))
     for threads in (1, 4, 16):
         assert as_bytes(Estimator(estimator.models, threads=threads).estimate(*frame)) == expected
@@ -91,7 +89,6 @@ def test_the_same_bytes_on_any_number_of_threads(estimator, frame):
 
 
 def test_metres_and_millimetres_give_the_same_pose(tmp_path, frame, shot, models):
-    """User report 13."""
     mesh = models[1].mesh
     sixdof.write_mesh(tmp_path / "m.ply", Mesh(mesh.vertices / 1000, mesh.faces))
     in_metres = Estimator(tmp_path / "m.ply", mesh_units="m")
@@ -112,7 +109,6 @@ def test_metres_and_millimetres_give_the_same_pose(tmp_path, frame, shot, models
     ],
 )
 def test_units_that_cannot_fit_are_named(frame, models, mesh_scale, depth_scale, message):
-    """User reports 13 and 14."""
     estimator = Estimator(Mesh(models[1].mesh.vertices * mesh_scale, models[1].mesh.faces))
     with pytest.raises(SixdofError, match=message):
         estimator.estimate(frame[0] * depth_scale, frame[1])
@@ -131,7 +127,6 @@ def test_units_that_cannot_fit_are_named(frame, models, mesh_scale, depth_scale,
     ],
 )
 def test_depth_arrays_of_any_kind(estimator, frame, shot, models, change):
-    """User report 31."""
     depth = change(frame[0])
     before = depth.copy()
     assert_finds(estimator.estimate(depth, frame[1].K, count={1: 1}), shot, models, [0])
@@ -249,7 +244,6 @@ def test_the_stages_work_on_their_own(estimator, frame, shot, models):
 
 
 def test_the_right_pose_outscores_a_flipped_one_on_a_partial_view(estimator, frame, shot, models):
-    """User report 33."""
     center, truth = models[1].mesh.center, shot.poses[0]
     depth = frame[0].copy()
     depth[:, int(frame[1].project(truth.apply(center))[0]) + 10 :] = 300
@@ -286,7 +280,6 @@ def test_symmetries_shrink_the_search(estimator, models):
 
 
 def test_a_saved_model_finds_identical_poses(tmp_path, estimator, frame):
-    """User report 30."""
     for obj_id, part in estimator.models.items():
         sixdof.save_prepared(tmp_path / f"{obj_id}.npz", part)
     loaded = Estimator({i: tmp_path / f"{i}.npz" for i in estimator.models})

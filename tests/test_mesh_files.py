@@ -67,7 +67,6 @@ def assert_is_the_cube(mesh):
     st.booleans(),
 )
 def test_every_ply_variant_gives_the_same_cube(encoding, faces, kind, length, index, end, extras):
-    """User report 25."""
     assert_is_the_cube(parse_ply(ply(encoding, faces, kind, length, index, end, extras)))
 
 

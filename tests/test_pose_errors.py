@@ -55,7 +55,6 @@ def test_vsd_equals_the_plain_formula(random, size):
 
 @given(angle=st.floats(0, 360))
 def test_a_spun_round_part_stays_within_half_a_step(models, angle):
-    """User report 18."""
     truth = Pose.from_axis_angle((1, 0, 0), 130, (0, 0, 400))
     assert mssd(truth, truth, models[2]) == 0
     assert (

@@ -111,7 +111,7 @@ def test_a_gain_is_what_the_scorer_gives_for_the_mend(rough, truth, pristine, tm
 
 @pytest.mark.parametrize("obj_id", [1, 5, 6, 8, 9, 12])
 def test_a_real_method_with_one_object_flipped_has_that_as_its_top_finding(obj_id, data, tmp_path):
-    """User report 24. The objects 10 and 11 are symmetric under a half turn."""
+    """The objects 10 and 11 are symmetric under a half turn."""
     flip = sixdof.Pose.from_axis_angle((0, 0, 1), 180)
     rows = [
         row._replace(pose=row.pose @ flip) if row.obj_id == obj_id else row

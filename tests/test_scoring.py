@@ -30,7 +30,7 @@ def test_ground_truth_scores_one(pristine, truth):
 
 
 def test_scores_known_in_closed_form(tmp_path):
-    """User report 22. A 40 mm face at 200 mm covers 40x42 pixels; 10 mm sideways is 10 of them."""
+    """A 40 mm face at 200 mm covers 40x42 pixels; 10 mm sideways is 10 of them."""
     root = cubes(tmp_path / "cubes", [shift(z=220)])
     scorer, estimate = Scorer(root), [Estimate(0, 0, 1, 1, shift(x=10, z=220))]
     errors = scorer.errors(estimate)
@@ -51,7 +51,6 @@ def test_breakdowns_agree_with_the_total(clean):
 
 
 def test_threads_files_and_repeats_give_the_same_scores(pristine, results, rough, truth, clean):
-    """User report 8."""
     for threads in (1, 7):
         scorer = Scorer(pristine, threads=threads)
         assert scorer.score(results) == scorer.score(rough) == clean
@@ -121,7 +120,6 @@ def test_no_estimates_score_zero_with_a_warning(pristine):
     ],
 )
 def test_missing_files_are_derived_and_said(dataset, rough, clean, removed, notes):
-    """User report 10."""
     for path in [path for pattern in removed for path in dataset.glob(pattern)]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     scores = score(rough, dataset)
@@ -192,14 +190,12 @@ def test_itodd_has_its_own_delta(dataset, rough, clean):
     ("factor", "message"), [(1e-3, "metres; multiply t by 1000"), (0.1, "centimetres")]
 )
 def test_results_in_another_unit_stop_the_run(pristine, rough, factor, message):
-    """User report 12."""
     with pytest.raises(SixdofError, match=message):
         score([row._replace(pose=Pose(row.pose.R, row.pose.t * factor)) for row in rough], pristine)
 
 
 @pytest.mark.parametrize("with_info", [True, False])
 def test_meshes_in_metres_stop_the_run(dataset, models, truth, with_info):
-    """User report 11."""
     mesh = models[1].mesh
     sixdof.write_mesh(
         dataset / "models_eval/obj_000001.ply", sixdof.Mesh(mesh.vertices / 1000, mesh.faces)
@@ -212,7 +208,6 @@ def test_meshes_in_metres_stop_the_run(dataset, models, truth, with_info):
 
 
 def test_a_wrong_depth_scale_stops_the_run(dataset, truth):
-    """User report 14."""
     with editing(dataset / "test/000007/scene_camera.json") as cameras:
         for camera in cameras.values():
             camera["depth_scale"] /= 1000
@@ -237,7 +232,6 @@ def test_other_meshes_keep_the_data_sets_symmetries(dataset, tmp_path):
 
 
 def test_matrices_that_are_no_rotations_are_scored_as_given(pristine, truth, models):
-    """User report 29."""
     rows = [
         row._replace(pose=Pose(row.pose.R * k, row.pose.t))
         for row, k in zip(truth, (0.9, -1), strict=False)
@@ -301,7 +295,6 @@ def drop_entry(path):
     ],
 )
 def test_damage_stops_the_run_and_is_named(cli, dataset, results, tmp_path, name, damage, message):
-    """User report 4."""
     damage(dataset / name)
     error = cli("eval", results, "--dataset", dataset, "--eval-path", tmp_path / "out").error
     assert str(dataset / name) in error

@@ -151,7 +151,7 @@ def test_a_batch_equals_its_problems_alone_and_marks_its_failures():
     assert (batch.inliers[2] == alone.inliers).all()
 
 
-def test_many_threads_may_call_at_once():  # User report 34.
+def test_many_threads_may_call_at_once():
     from sixdof.parallel import run_jobs
 
     problems = [problem(np.random.default_rng(k % 4), 80, k % 2, noise=0.2) for k in range(100)]

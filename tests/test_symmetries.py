@@ -55,7 +55,7 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 @settings(max_examples=4)
 @given(random=seeds)
-def test_known_shapes_in_any_position(name, random):  # User report 16.
+def test_known_shapes_in_any_position(name, random):
     mesh, expected = SHAPES[name]
     mesh = moved(mesh, random_pose(random, spread=900))
     report = find_symmetries(mesh)
@@ -165,7 +165,7 @@ def test_the_command_prints_an_entry_that_checks_and_draws(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("entry", "message"),
-    [  # User report 17.
+    [
         ('{"symmetries_discrete": [], "symmetries_discrete": []}', "appears twice"),
         ('{"symmetries_discrete": [[-1,0,0,0, 0,1,0,0, 0,0,1,0, 0,0,0,1]]}', "mirrored"),
         ('{"symmetries_discrete": [[0,0,1,0]]}', "quaternion"),
