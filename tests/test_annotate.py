@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -146,7 +147,12 @@ def test_a_crowded_image(tmp_path):
     sixdof.write_dataset(
         tmp_path / "crowd", {1: box()}, {1: [sixdof.AnnotatedFrame(frame, [1] * 300, poses)]}
     )
-    assert annotate_dataset(tmp_path / "crowd").masks == 600
+    tracemalloc.start()
+    try:
+        assert annotate_dataset(tmp_path / "crowd").masks == 600
+        assert tracemalloc.get_traced_memory()[1] < 150e6  # The masks, if all held, take 630 MB.
+    finally:
+        tracemalloc.stop()
     assert read(tmp_path / "crowd/test_targets_bop19.json")[0]["inst_count"] == 300
 
 

@@ -258,6 +258,16 @@ def test_the_real_instances(data, predictor):
     assert (len(errors), shares(errors)["10deg5cm"] >= 0.8) == (10, True)
 
 
+@pytest.mark.parametrize(
+    "stored", [[{}, {}], {"gt_scales": [[1, 2, 3], [1]]}, {"gt_RTs": "abcd"}, {"gt_class_ids": [1]}]
+)
+def test_stored_truth_that_does_not_fit_is_named(table, tmp_path, stored):
+    root = shutil.copytree(table, tmp_path / "copy")
+    min(root.rglob("*.pkl")).write_bytes(pickle.dumps(stored))
+    with pytest.raises(SixdofError, match=r"0000\.pkl: "):
+        sixdof.true_boxes(sixdof.NocsDataset(root)[0])
+
+
 def test_masks_as_people_save_them(tmp_path):
     ids = np.zeros((90, 120), np.uint8)
     ids[10:60, 10:50], ids[30:50, 70:100] = 1, 2

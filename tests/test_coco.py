@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -50,6 +51,17 @@ def test_ignored_ground_truth_is_not_missed_and_absorbs_one_detection(root):
     assert scorer.score([detection(HALF)]).ap == 1
     assert scorer.score([detection(FAINT, 3), detection(HALF)]).ap == 1
     assert scorer.score([detection(FAINT, 3), detection(FAINT, 2), detection(HALF)]).ap == 0.5
+
+
+def test_a_derived_instance_that_barely_shows_may_be_missed(tmp_path):
+    root = cubes(tmp_path / "cubes", [shift(0, 0, 300), shift(15.5, 0, 480)])
+    shutil.rmtree(root / "test/000000/depth")
+    sixdof.annotate_dataset(root, image_size=(160, 120))
+    _, behind = json.loads((root / "test/000000/scene_gt_info.json").read_text())["0"]
+    front, _ = json.loads((root / "test/000000/scene_gt_coco.json").read_text())["annotations"]
+    assert 0 < behind["visib_fract"] < 0.1
+    found = [front | {"scene_id": 0, "score": 1}]
+    assert [CocoScorer(root).score(found, kind).ap for kind in ("bbox", "segm")] == [1, 1]
 
 
 def test_amodal_and_modal_boxes_and_size_classes(root):

@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readmes_commands_run_on_files_given_as_arguments(cli, pristine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(pristine, "path/to/lmo")
+    trimesh.load(pristine / "models/obj_000001.ply").export("part.stl")
+    shutil.copy(pristine / "test/000001/depth/000000.png", "depth.png")
+    cameras = json.loads((pristine / "test/000001/scene_camera.json").read_text())
+    Path("camera.json").write_text(json.dumps(cameras["0"]))
+    pattern = r"^sixdof ((?:estimate|eval) .*(?:part\.stl|path/to/lmo).*)"
+    commands = re.findall(pattern, (ROOT / "README.md").read_text("utf-8"), re.M)
+    assert {cli(*command.partition("#")[0].split()).status for command in commands} == {0}
+    assert sixdof.score("results.csv", pristine).ar > 0.95
 
 
 def test_three_cad_files_become_a_score_in_five_commands(cli, tmp_path, monkeypatch):

@@ -2,15 +2,18 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_all_start_methods
 from pathlib import Path
 
 import pytest
 from numba.extending import is_jitted
+from support import cubes, shift
 from workload import Workload
 
 import sixdof
@@ -82,6 +85,34 @@ def test_the_servers_database_may_have_any_name(tmp_path):
 
     with opened(tmp_path / ODD / f"{ODD}.db"):
         assert (tmp_path / ODD / f"{ODD}.db").stat().st_size
+
+
+def test_a_bare_embedded_python_makes_masks_and_scores_them(tmp_path):
+    """As in Blender: no site set-up, no program to start again, no display and no compiler."""
+    root = cubes(tmp_path / "cubes", [shift(-50, 0, 400), shift(50, 0, 400)])
+    code = f"""
+import sys
+sys.path, sys.executable = {sys.path!r}, ""
+import sixdof
+root = {str(root)!r}
+print(sixdof.annotate_dataset(root, threads=3).masks)
+print(sixdof.Scorer(root, threads=3).score(sixdof.truth_as_results(root)).ar_vsd)
+print(sixdof.CocoScorer(root).score(sixdof.truth_as_detections(root)).ap)
+print(sorted(sys.modules))
+"""
+    bare = {k: v for k, v in os.environ.items() if "DISPLAY" not in k} | {"PATH": ""}
+    command = [sys.executable, "-I", "-S", "-c", code]
+    out = subprocess.run(command, env=bare, capture_output=True, text=True, check=True).stdout
+    assert out.split()[:3] == ["4", "1.0", "1.0"]
+    assert not re.search("pycocotools|OpenGL|vispy|glfw", out)
+
+
+def test_installing_needs_no_compiler_and_no_git():
+    root = Path(__file__).parent.parent
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [line for lines in project["optional-dependencies"].values() for line in lines]
+    assert not [line for line in project["dependencies"] + extras if "@" in line]
+    assert not {".c", ".cpp", ".pyx", ".rs", ".so"} & {p.suffix for p in root.glob("src/**/*")}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drops Linux's capabilities")

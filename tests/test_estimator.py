@@ -88,11 +88,17 @@ def test_the_same_bytes_on_any_number_of_threads(estimator, frame):
         )
 
 
-def test_metres_and_millimetres_give_the_same_pose(tmp_path, frame, shot, models):
+def test_metres_and_millimetres_give_the_same_pose(tmp_path, pristine, frame, shot, models):
     mesh = models[1].mesh
     sixdof.write_mesh(tmp_path / "m.ply", Mesh(mesh.vertices / 1000, mesh.faces))
     in_metres = Estimator(tmp_path / "m.ply", mesh_units="m")
-    assert_finds(in_metres.estimate(frame[0] / 1000, frame[1], depth_units="m"), shot, models, [0])
+    found = in_metres.estimate(frame[0] / 1000, frame[1], depth_units="m")
+    assert_finds(found, shot, models, [0])
+    a, b = (
+        sixdof.score([sixdof.Estimate(1, 0, 1, 1, one.pose)], pristine).ar
+        for (one,) in (found, Estimator(mesh).estimate(*frame))
+    )
+    assert a == pytest.approx(b, abs=1e-3) and a > 0.06  # One target of 16.
 
 
 @pytest.mark.parametrize(

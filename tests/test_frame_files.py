@@ -62,6 +62,8 @@ def test_a_matrix_as_programs_and_spreadsheets_print_it(tmp_path, text):
     [
         (read_camera, "1,572 0 325\n0 1,573 242\n0 0 1", "decimal points"),
         (read_camera, '{\n"fx": 1,\n"fy": NaN}', "line 3: .*'NaN"),
+        (read_camera, "1e-300 0 325 0 573 242 0 0 1", "expected fx"),
+        (read_camera, '{"depth_scale": 1e39}', "depth_scale"),
         (read_pose, POSE.replace("12.5", "n/a"), "no pose"),
         (read_pose, "1,0,0,\n0,1,0,\n0,0,1,\n0,0,0,", "no pose"),
     ],

@@ -260,6 +260,7 @@ def test_writing_loses_nothing(random, single):
         ("a.ply", ply("ascii").replace(b"\n20 20 20", b"\n20 nan 20"), r"vertex\[7\] holds nan"),
         ("a.ply", ply("ascii", [(0, 1, 9)]), "8 vertices"),
         ("a.ply", ply("ascii", []), "point cloud"),
+        ("a.obj", b"v 0 0 0\nv 1e-300 0 0\nv 0 1e-300 0\nf 1 2 3", "same point"),
         ("a.obj", b"v 0 0 0\nv 1 0\n", "line 2"),
         ("a.stl", trimesh.creation.box().export(file_type="stl")[:-9], "cut short"),
         ("a.stl", TEXT_STL + b"\n" + TEXT_STL[:900], "cut short"),

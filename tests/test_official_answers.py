@@ -28,6 +28,16 @@ def test_localization_scores(cli, data, expected, name):
         )
 
 
+def test_all_of_lmo_scores_the_same_on_one_thread_and_on_many(data):
+    one, many = (
+        sixdof.Scorer(data / "replay/lmo", threads=threads).score(
+            data / "results/megapose_lmo-test.csv"
+        )
+        for threads in (1, 8)
+    )
+    assert (one, one.targets) == (many, 1445)
+
+
 @pytest.mark.parametrize("name", ["lmo", "tless"])
 def test_pair_errors(data, name):
     errors = sixdof.Scorer(data / "replay" / name).errors(

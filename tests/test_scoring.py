@@ -302,6 +302,13 @@ def test_damage_stops_the_run_and_is_named(cli, dataset, results, tmp_path, name
     assert not (tmp_path / "out").exists()
 
 
+def test_an_earlier_score_does_not_stand_in_for_a_failed_run(cli, dataset, results, tmp_path):
+    command = "eval", results, "--dataset", dataset, "--eval-path", tmp_path / "out", "--json"
+    assert cli(*command).json["bop19_average_recall"] > 0
+    flip_a_byte(depth := dataset / "test/000007/depth/000001.png")
+    assert str(depth) in cli(*command).error
+
+
 def test_writing_never_replaces_a_folder_or_leaves_half_of_one(tmp_path, dataset, models, scenes):
     with pytest.raises(SixdofError, match="exists already"):
         sixdof.write_dataset(dataset, models, scenes)

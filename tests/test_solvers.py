@@ -151,6 +151,18 @@ def test_a_batch_equals_its_problems_alone_and_marks_its_failures():
     assert (batch.inliers[2] == alone.inliers).all()
 
 
+def test_clouds_of_any_layout_give_one_result_and_unusable_ones_an_error():
+    source, target = problem(np.random.default_rng(0), 80, 0.3, noise=0.2)[:2]
+    expected = register(source, target, 1).R
+    for change in (np.float32, np.asfortranarray, np.ndarray.tolist, lambda x: x.repeat(2, 0)[::2]):
+        np.testing.assert_allclose(
+            register(change(source), change(target), 1).R, expected, atol=1e-4
+        )
+    for change in (lambda x: x * np.nan, lambda x: x[:0]):
+        with pytest.raises(sixdof.RegistrationError):
+            register(change(source), change(target), 1)
+
+
 def test_many_threads_may_call_at_once():
     from sixdof.parallel import run_jobs
 

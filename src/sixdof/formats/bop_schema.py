@@ -36,7 +36,7 @@ class CameraEntry(Struct, omit_defaults=True):
     fy: float | None = None
     cx: float | None = None
     cy: float | None = None
-    depth_scale: Positive | None = None
+    depth_scale: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     width: Id | None = None
     height: Id | None = None
     cam_R_w2c: Any = None

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sixdof.arrays import Bools, Bytes, Floats, Floats32
 from sixdof.errors import SixdofError
-from sixdof.geometry.checks import numbers
+from sixdof.geometry.checks import SMALLEST_SIZE, numbers
 
 MOST_PIXELS = 2**26
 
@@ -113,7 +113,7 @@ def intrinsic_matrix(K: ArrayLike) -> Floats:
     """`K` as a read-only array, if it is a pinhole camera's matrix."""
     matrix = numbers("K", K, (3, 3))
     (fx, _, _), (zero, fy, _), last_row = matrix.tolist()
-    if zero or last_row != [0, 0, 1] or min(fx, fy) <= 0:
+    if zero or last_row != [0, 0, 1] or min(fx, fy) < SMALLEST_SIZE:
         raise SixdofError(
             f"K is {matrix.ravel().tolist()}, expected fx 0 cx 0 fy cy 0 0 1, row by row"
         )

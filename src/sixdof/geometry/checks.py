@@ -8,6 +8,8 @@ from sixdof.errors import SixdofError
 
 LARGEST_VALUE = 1e40
 """Beyond any real length, and small enough that no product in a kernel overflows."""
+SMALLEST_SIZE = 1e-30
+"""Below any real size, and large enough to square and to divide by."""
 
 
 def numbers(name: str, values: ArrayLike, shape: tuple[int, ...], *, batch: bool = False) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sixdof.arrays import Bools, Bytes, Floats
 from sixdof.errors import SixdofError
-from sixdof.geometry.checks import numbers
+from sixdof.geometry.checks import SMALLEST_SIZE, numbers
 
 _FEW_POINTS = 6000
 
@@ -47,7 +47,7 @@ class Mesh:
             raise SixdofError(
                 f"face {face} is {corners[face].tolist()}, but there are {len(points)} vertices"
             )
-        if (points == points[0]).all():
+        if np.abs(points - points[0]).max() < SMALLEST_SIZE:
             raise SixdofError("all the vertices of the mesh are the same point")
         rgb = None if colors is None else np.asarray(colors)
         if rgb is not None and (rgb.shape != points.shape or rgb.dtype != np.uint8):
