@@ -84,6 +84,7 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     # Our threads use the cores; idle BLAS threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["MUJOCO_GL"] = "disable"  # Only its physics is used, and OpenGL may be missing.
     # Importing Numba makes many objects that live to the end. Scanning them for garbage, during
     # the import and again at exit, would take a fifth of a short run.
     gc.set_threshold(200_000)

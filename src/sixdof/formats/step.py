@@ -15,6 +15,7 @@ from sixdof.errors import SixdofError
 from sixdof.extras import require
 from sixdof.formats.mesh_parts import joined, load_parts
 from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.remesh import area_normals
 
 _CONVERT = "import cascadio; cascadio.step_to_glb('part.step', 'part.glb', merge_primitives=True)"
 _DAMAGED = "the STEP file is damaged, or holds no surfaces; export it again"
@@ -40,6 +41,5 @@ def parse_step(data: bytes) -> Mesh:
 
 def _is_open(mesh: Mesh) -> bool:
     """Over a closed surface, the faces' normals times their areas add up to nothing."""
-    a, b, c = mesh.vertices[mesh.faces.T]
-    areas = np.cross(b - a, c - a)
+    areas = area_normals(mesh.vertices[mesh.faces])
     return bool(np.linalg.norm(areas.sum(axis=0)) > 1e-4 * np.linalg.norm(areas, axis=1).sum())
