@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -96,7 +97,7 @@ def test_a_failure_leaves_no_part_of_a_file_and_a_second_run_completes(cli, bare
     assert sixdof.check_dataset(bare).findings == []
 
 
-def test_without_depth_instances_hide_each_other(tmp_path):  # User report 26.
+def test_without_depth_instances_hide_each_other(tmp_path):
     root = cubes(tmp_path / "cubes", [shift(0, 0, 300), shift(29, 0, 500), shift(900, 0, 400)])
     shutil.rmtree(root / "test/000000/depth")
     assert "no depth" in annotate_dataset(root, image_size=(160, 120)).notes[0]
@@ -106,7 +107,7 @@ def test_without_depth_instances_hide_each_other(tmp_path):  # User report 26.
     assert (outside["bbox_obj"], outside["visib_fract"]) == ([-1] * 4, 0)
 
 
-def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):  # User report 27.
+def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):
     for path in bare.glob("test/*/depth/*"):
         write_depth(path, (sixdof.read_depth(path, 0.1) - 20).clip(0), 0.1)
     with pytest.warns(SixdofWarning) as caught:
@@ -117,7 +118,7 @@ def test_biased_depth_is_named_and_another_delta_mends_the_masks(bare):  # User 
     assert read(bare / SCENE / "scene_gt_info.json")["0"][0]["visib_fract"] > 0.9
 
 
-def test_wrong_units_stop_it_before_anything_is_written(cli, bare):  # User report 11.
+def test_wrong_units_stop_it_before_anything_is_written(cli, bare):
     mesh = sixdof.read_mesh(bare / "models/obj_000002.ply")
     sixdof.write_mesh(bare / "models/obj_000002.ply", sixdof.Mesh(mesh.vertices / 1000, mesh.faces))
     before = contents(bare)
@@ -139,14 +140,19 @@ def test_a_sensors_files_get_its_suffix(bare):
     assert "mask" not in names
 
 
-def test_a_crowded_image(tmp_path):  # User report 9.
+def test_a_crowded_image(tmp_path):
     camera = sixdof.Camera.from_intrinsics(1500, 1500, 512, 512, 1024, 1024)
     poses = [shift(50 * (k % 20) - 475, 60 * (k // 20) - 420, 1600) for k in range(300)]
     frame = sixdof.Frame(camera, np.zeros((1024, 1024), np.float32))
     sixdof.write_dataset(
         tmp_path / "crowd", {1: box()}, {1: [sixdof.AnnotatedFrame(frame, [1] * 300, poses)]}
     )
-    assert annotate_dataset(tmp_path / "crowd").masks == 600
+    tracemalloc.start()
+    try:
+        assert annotate_dataset(tmp_path / "crowd").masks == 600
+        assert tracemalloc.get_traced_memory()[1] < 150e6  # The masks, if all held, take 630 MB.
+    finally:
+        tracemalloc.stop()
     assert read(tmp_path / "crowd/test_targets_bop19.json")[0]["inst_count"] == 300
 
 

@@ -204,6 +204,15 @@ def test_a_damaged_or_foreign_model_is_refused(tmp_path):
             sixdof.CategoryPredictor(tmp_path / "model.npz")
 
 
+def test_a_model_whose_parts_do_not_fit_each_other_is_refused(tmp_path):
+    arrays, (_, depth, mask, _) = dict(np.load(SHIPPED)), sighting("mug", np.random.default_rng(0))
+    one_category = np.frombuffer(b'{"categories": [{"name": "mug"}], "recipe": {}}', np.uint8)
+    for change in ({"description": one_category}, {"refiner": arrays["proposer"]}):
+        np.savez(tmp_path / "model.npz", **arrays | change)
+        with pytest.raises(SixdofError, match="the model's network"):
+            sixdof.CategoryPredictor(tmp_path / "model.npz").predict(depth, REAL_CAMERA, mask)
+
+
 @settings(max_examples=8)
 @given(random=seeds)
 def test_a_nocs_map_leads_back_to_its_box(random):
@@ -247,6 +256,16 @@ def test_the_real_instances(data, predictor):
             (found,) = predictor.predict(frame.depth_mm, frame.camera, one.mask)
             errors.append(box_error(found.box, true, NOCS_CATEGORIES[one.class_id - 1]))
     assert (len(errors), shares(errors)["10deg5cm"] >= 0.8) == (10, True)
+
+
+@pytest.mark.parametrize(
+    "stored", [[{}, {}], {"gt_scales": [[1, 2, 3], [1]]}, {"gt_RTs": "abcd"}, {"gt_class_ids": [1]}]
+)
+def test_stored_truth_that_does_not_fit_is_named(table, tmp_path, stored):
+    root = shutil.copytree(table, tmp_path / "copy")
+    min(root.rglob("*.pkl")).write_bytes(pickle.dumps(stored))
+    with pytest.raises(SixdofError, match=r"0000\.pkl: "):
+        sixdof.true_boxes(sixdof.NocsDataset(root)[0])
 
 
 def test_masks_as_people_save_them(tmp_path):

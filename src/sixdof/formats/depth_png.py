@@ -17,7 +17,7 @@ _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
 
 def decode_plain(png: bytes, width: int, height: int) -> NDArray[np.uint16] | None:
-    """None for any other kind of PNG, and for a damaged one. All checksums are verified."""
+    """None for a PNG of another kind, with further chunks, or with a wrong checksum."""
     if png[24:29] != _GREY_16_BITS or not (packed := _image_data(png)):
         return None
     rows = np.empty((height, 1 + 2 * width), np.uint8)
@@ -39,7 +39,7 @@ def _image_data(png: bytes) -> bytes | None:
             return b"".join(parts)
         if kind == b"IDAT":
             parts.append(view[at + 8 : end])
-        elif at > 8 and not kind[:1].islower():  # A chunk that a decoder may not pass over.
+        elif at > 8:
             break
         at = end + 4
     return None
