@@ -6,6 +6,7 @@ from support import cubes, editing, shift
 
 import sixdof
 from sixdof import DetectionScorer, Estimate, SixdofError
+from sixdof.evaluate import comparison
 
 LEFT, RIGHT, NOWHERE = shift(-60, 0, 400), shift(60, 0, 400), shift(0, 90, 400)
 
@@ -92,3 +93,16 @@ def test_a_fisheye_camera_is_refused_by_name(dataset):
         cameras["0"] = {"cam_model": {"projection_model_type": "CameraModelType.FISHEYE624"}}
     with pytest.raises(SixdofError, match="FISHEYE624 is not supported"):
         DetectionScorer(dataset)
+
+
+@pytest.mark.parametrize("kind", [sixdof.Scorer, DetectionScorer])
+def test_scoring_an_image_at_a_time_changes_nothing(pristine, rough, monkeypatch, kind):
+    results = rough[:4] + rough[8:] + rough[9:11]  # One image has no estimate.
+    whole, matches = kind(pristine).examine(results)
+    monkeypatch.setattr(comparison, "_PAIRS_PER_THREAD", 0)
+    monkeypatch.setattr(comparison, "_FEWEST_IMAGES_PER_THREAD", 1)
+    scorer = kind(pristine, threads=1)
+    in_parts, own = scorer.examine(results)
+    assert len(list(own.compared.parts())) == 4
+    assert in_parts == whole == scorer.score(results)
+    assert all((own.taken[name] == taken).all() for name, taken in matches.taken.items())

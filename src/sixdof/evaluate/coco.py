@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from sixdof.arrays import Bools, Floats, Ints
 from sixdof.datasets.coco_truth import CocoImageTruth, read_coco_truth
 from sixdof.errors import SixdofError, located, warn
-from sixdof.evaluate.matching import match, pair_up, rank_in_groups
+from sixdof.evaluate.matching import find_pairs, match, pair_up, rank_in_groups
 from sixdof.evaluate.overlap import box_ious, mask_ious
 from sixdof.evaluate.plausibility import average_time
 from sixdof.evaluate.precision import FALSE, HIT, IGNORED, RECALLS_101, average_precision, outcomes
@@ -83,12 +84,14 @@ class CocoScorer:
         self.dataset, self._modal = as_dataset(dataset), modal
         self._images, self._notes = read_coco_truth(self.dataset, targets, modal, threads, progress)
         # Of equally good matches COCO takes the later, and `match` the earlier.
-        rows = [(k, a) for k, image in enumerate(self._images) for a in reversed(image.annotations)]
-        self._obj_ids = sorted({annotation.category_id for _, annotation in rows})
-        self._class_of = {obj_id: k for k, obj_id in enumerate(self._obj_ids)}
-        groups = np.array([self._group(k, annotation) for k, annotation in rows], np.int64)
+        truth = [one for image in self._images for one in reversed(image.annotations)]
+        counts = [len(image.annotations) for image in self._images]
+        self._image_ids = np.array([one[:2] for one in self._images], np.int64).reshape(-1, 2)
+        self._obj_ids = sorted({annotation.category_id for annotation in truth})
+        images = np.repeat(np.arange(len(counts)), counts)
+        groups = self._groups_of(images, _column(truth, "category_id", np.int64))
         order = np.argsort(groups, kind="stable")
-        self._groups, self._truth = groups[order], [rows[k][1] for k in order]
+        self._groups, self._truth = groups[order], [truth[k] for k in order]
         if all(annotation.ignore for annotation in self._truth):
             raise SixdofError(f"{self.dataset.root}: no annotated instance is a target")
 
@@ -108,17 +111,16 @@ class CocoScorer:
         def place(number: int) -> str:
             return f"{source} entry {number}"
 
-        ids = np.array([(one.scene_id, one.image_id) for one in entries], np.int64).reshape(-1, 2)
-        time = average_time(ids, np.array([one.time for one in entries]), place)
-        index_of = {(image.scene_id, image.im_id): k for k, image in enumerate(self._images)}
-        usable = [
-            (number, self._group(index_of[one.scene_id, one.image_id], one))
-            for number, one in enumerate(entries)
-            if (one.scene_id, one.image_id) in index_of
-            and (one.bbox if kind == "bbox" else one.has_mask)
-        ]
-        rows, groups = np.array(usable, np.int64).reshape(-1, 2).T
-        scores = np.array([entries[row].score for row in rows])
+        ids = np.stack(
+            [_column(entries, name, np.int64) for name in ("scene_id", "image_id")], axis=1
+        )
+        time = average_time(ids, _column(entries, "time"), place)
+        images = find_pairs(*self._image_ids.T, *ids.T)
+        rows = np.flatnonzero(images >= 0)
+        has_shape = (bool(entries[k].bbox if kind == "bbox" else entries[k].has_mask) for k in rows)
+        rows = rows[np.fromiter(has_shape, bool, len(rows))]
+        groups = self._groups_of(images[rows], _column(entries, "category_id", np.int64)[rows])
+        scores = _column(entries, "score")[rows]
         order, ranks = rank_in_groups(groups, scores)
         kept = (groups[order] >= 0) & (ranks < _MOST_DETECTIONS)
         order, ranks = order[kept], ranks[kept]
@@ -168,10 +170,10 @@ class CocoScorer:
         matches = CocoMatches(self._images, self._truth, gt_images, detections, est_images, taken)
         return figures, matches
 
-    def _group(self, image: int, shape: CocoAnnotation | CocoResult) -> int:
+    def _groups_of(self, images: Ints, obj_ids: Ints) -> Ints:
         """One number for an image and an object; -1 for an object with no ground truth at all."""
-        known = self._class_of.get(shape.category_id)
-        return -1 if known is None else image * len(self._obj_ids) + known
+        groups = images * len(self._obj_ids) + np.searchsorted(self._obj_ids, obj_ids)
+        return np.where(np.isin(obj_ids, self._obj_ids), groups, -1)
 
     def _mask_ious(
         self, detections: list[CocoResult], groups: Ints, pairs: Ints, place: Callable[[int], str]
@@ -224,4 +226,9 @@ class CocoScorer:
 
 
 def _boxes(shapes: list[CocoResult] | list[CocoAnnotation]) -> Floats:
-    return np.array([one.bbox or (0, 0, 0, 0) for one in shapes], np.float64).reshape(-1, 4)
+    numbers = chain.from_iterable(one.bbox or (0, 0, 0, 0) for one in shapes)
+    return np.fromiter(numbers, np.float64, 4 * len(shapes)).reshape(-1, 4)
+
+
+def _column(shapes: list[CocoResult] | list[CocoAnnotation], name: str, kind: type = float) -> Any:
+    return np.fromiter(map(attrgetter(name), shapes), kind, len(shapes))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.files import StrPath, read_text, replacing, write_bytes
+from sixdof.formats.files import StrPath, read_bytes, read_text, replacing, write_bytes
 
 T = TypeVar("T")
 
@@ -34,7 +34,8 @@ def _with_line(message: str, text: str | msgspec.Raw) -> str:
 
 def read_json(path: StrPath, kind: type[T]) -> T:
     with located(path):
-        return decode(read_text(path), kind)
+        data = read_bytes(path)  # Plain text needs no decoding, and so no second copy.
+        return decode(msgspec.Raw(data) if data.isascii() else data.decode("utf-8-sig"), kind)
 
 
 def read_json_by_id(path: StrPath) -> dict[int, msgspec.Raw]:
