@@ -148,14 +148,15 @@ sixdof.synthesize(sys.argv[1], parts=2, plan=plan, progress=kill)"""
 
 @pytest.mark.parametrize("name", ["000002/depth", "000002/.partial", "models_eval"])
 def test_synthesis_goes_on_after_a_full_disk(made, tmp_path, monkeypatch, name):
-    def write(path, data, real=Path.write_bytes):
-        if name in path.as_posix():
-            real(path, data[:10])
+    def opened(path, mode="r", *others, real=Path.open, **options):
+        if name in path.as_posix() and mode == "wb":
+            with real(path, mode) as file:
+                file.write(b"cut short")
             raise OSError(errno.ENOSPC, "No space left on device")
-        return real(path, data)
+        return real(path, mode, *others, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", write)
+        patch.setattr(Path, "open", opened)
         with pytest.raises(sixdof.SixdofError, match=r"No space left.*finished work is kept"):
             sixdof.synthesize(tmp_path / "set", parts=2, plan=PLAN)
     sixdof.synthesize(tmp_path / "set", parts=2, plan=PLAN)

@@ -4,6 +4,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
@@ -129,19 +131,26 @@ def write_coco_truth(
     content = {"info": {"description": dataset_name}, "licenses": [], "categories": categories}
     listed, count = [], 0
     # The annotations come last in the file, and are too many to wait in memory.
-    with replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as annotations:
-        for image, own in images:
+    with located(path):
+        (folder := Path(path).parent).mkdir(parents=True, exist_ok=True)
+        annotations = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        for image, own in images:  # An image's error names its own file, not this one.
             listed.append(image)
-            for one in own:
-                count += 1
-                entry = {"id": count, "width": image.width, "height": image.height}
-                annotations.write(b"," * (count > 1))
-                annotations.write(msgspec.json.encode(entry | msgspec.structs.asdict(one)))
-        annotations.seek(0)
-        with partial.open("wb") as file:
+            with located(path):
+                for one in own:
+                    count += 1
+                    entry = {"id": count, "width": image.width, "height": image.height}
+                    annotations.write(b"," * (count > 1))
+                    annotations.write(msgspec.json.encode(entry | msgspec.structs.asdict(one)))
+        with replacing(path) as partial, partial.open("wb") as file:
+            annotations.seek(0)
             file.write(msgspec.json.encode(content | {"images": listed})[:-1] + b',"annotations":[')
             shutil.copyfileobj(annotations, file)
             file.write(b"]}")
+    finally:
+        with suppress(OSError):  # On a full disk, which is reported already.
+            annotations.close()
 
 
 def write_coco_results(path: StrPath, results: Sequence[CocoResult]) -> None:
