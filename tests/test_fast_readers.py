@@ -1,36 +1,14 @@
 """The quick readers give what the general ones give, or leave the file to them."""
 
-import imagecodecs
 import numpy as np
 import pytest
 
 import sixdof
 from sixdof.evaluate.matching import find_pairs
 from sixdof.formats import plain_csv
-from sixdof.formats.depth_png import decode_plain
 
 HEADER = "scene_id,im_id,obj_id,score,R,t,time\n"
 ROW = "1,2,3,0.5,1 0 0 0 1 0 0 0 1,-1.5e-3 2 600,-1\n"
-
-
-@pytest.mark.parametrize("rows", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (300, 401)])
-def test_depth_decodes_under_every_filter(rows, shape):
-    random = np.random.default_rng(0)
-    for most in (3, 600, 65536):
-        pixels = random.integers(most, size=shape, dtype=np.uint16)
-        png = imagecodecs.png_encode(pixels, filter=imagecodecs.PNG.FILTER[rows])
-        assert np.array_equal(decode_plain(png, *shape[::-1]), pixels)
-
-
-def test_damaged_and_other_pngs_are_left_to_libpng():
-    pixels = np.arange(35, dtype=np.uint16).reshape(5, 7) * 1000
-    png = bytes(imagecodecs.png_encode(pixels))
-    for at in range(8, len(png)):
-        assert decode_plain(png[:at], 7, 5) is None
-        assert decode_plain(png[:at] + bytes([png[at] ^ 4]) + png[at + 1 :], 7, 5) is None
-    assert decode_plain(png, 7, 4) is None and decode_plain(png, 7, 6) is None
-    assert decode_plain(imagecodecs.png_encode(pixels.astype(np.uint8)), 7, 5) is None
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

@@ -57,12 +57,9 @@ def read_depth_pixels(path: StrPath) -> NDArray[np.uint16] | Floats32:
 
 
 def _stored_depth(data: bytes, path: StrPath) -> NDArray[Any]:
-    if data.startswith(_PNG_START):  # Quicker than Pillow, and it verifies checksums.
-        from sixdof.formats.depth_png import decode_plain  # It loads Numba.
-
-        check_image_size(*(size := struct.unpack_from(">II", data, len(_PNG_START))))
-        plain = decode_plain(png := _critical_chunks(data), *size)
-        return imagecodecs.png_decode(png) if plain is None else plain
+    if data.startswith(_PNG_START):  # Unlike Pillow, this verifies checksums.
+        check_image_size(*struct.unpack_from(">II", data, len(_PNG_START)))
+        return imagecodecs.png_decode(_critical_chunks(data))
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return np.squeeze(np.load(path, mmap_mode="r", allow_pickle=False))
     if data.startswith(_TIFF_STARTS):
