@@ -113,7 +113,7 @@ def test_annotation_is_that_of_a_local_run_though_a_worker_is_killed(
     assert contents(other) == contents(long_dataset)
 
 
-def test_synthesis_and_category_poses_are_those_of_a_local_run(
+def test_synthesis_conversion_and_category_poses_are_those_of_a_local_run(
     cli, client, address, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
@@ -123,11 +123,13 @@ def test_synthesis_and_category_poses_are_those_of_a_local_run(
         for command in (
             ["synth", "--parts", 2, "--out", f"{name}/bop", *size],
             ["synth", "--shapes", 2, "--format", "nocs", "--out", f"{name}/nocs", *size],
+            ["dataset", "convert", f"{name}/bop", f"{name}/tars", "--to", "webdataset", *flags],
+            ["dataset", "convert", f"{name}/tars", f"{name}/back", *flags],
             ["category", "predict", "--dataset", f"{name}/nocs", "--out", f"{name}/n.json", *flags],
             ["category", "predict", "--dataset", f"{name}/bop", "--out", f"{name}/b.json", *flags],
         ):
             assert cli(*command).status == 0
-        assert jobs_done(client) - before == 20 * bool(flags)
+        assert jobs_done(client) - before == 28 * bool(flags)
     assert contents(Path("spread")) == contents(Path("local"))
 
 

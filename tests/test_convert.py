@@ -7,7 +7,6 @@ from support import contents, editing
 
 import sixdof
 from sixdof import convert_dataset
-from sixdof.formats import records
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def parsed(folder, without=()):
 
 
 def test_a_round_trip_through_all_forms_loses_nothing(cli, root, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "_IMAGES_PER_SHARD", 3)
+    monkeypatch.setattr("sixdof.formats.record_writers._IMAGES_PER_SHARD", 3)
     flat, shards, back = (tmp_path / name for name in ("flat", "shards", "back"))
     notes = cli("dataset", "convert", root, flat, "--to", "imagewise", "--json").json["notes"]
     assert notes == ["test: left out scene_gt_coco.json."]

@@ -10,6 +10,7 @@ from support import contents, editing, without_derived_files
 
 import sixdof
 from sixdof.formats.journal import fingerprint, journal_for
+from sixdof.formats.records import Record
 
 PLAN = sixdof.ScenePlan(scenes=2, frames=3, objects=3)
 
@@ -148,14 +149,14 @@ sixdof.synthesize(sys.argv[1], parts=2, plan=plan, progress=kill)"""
 
 @pytest.mark.parametrize("name", ["000002/depth", "000002/.partial", "models_eval"])
 def test_synthesis_goes_on_after_a_full_disk(made, tmp_path, monkeypatch, name):
-    def write(path, data, real=Path.write_bytes):
-        if name in path.as_posix():
-            real(path, data[:10])
+    def opened(path, mode="r", *others, real=Path.open, **options):
+        if "w" in mode and name in path.as_posix():
+            real(path, mode).close()
             raise OSError(errno.ENOSPC, "No space left on device")
-        return real(path, data)
+        return real(path, mode, *others, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", write)
+        patch.setattr(Path, "open", opened)
         with pytest.raises(sixdof.SixdofError, match=r"No space left.*finished work is kept"):
             sixdof.synthesize(tmp_path / "set", parts=2, plan=PLAN)
     sixdof.synthesize(tmp_path / "set", parts=2, plan=PLAN)
@@ -167,6 +168,23 @@ def test_synthesis_uses_no_work_from_other_settings(made, tmp_path):
     interrupted(sixdof.synthesize, tmp_path / "set", parts=2, plan=other, at=6)
     sixdof.synthesize(tmp_path / "set", parts=2, plan=PLAN)
     assert contents(tmp_path) == {f"set/{name}": data for name, data in made.items()}
+
+
+@pytest.mark.parametrize("form", ["scenewise", "imagewise", "webdataset"])
+@pytest.mark.parametrize("changed", [False, True])
+def test_conversion_goes_on_unless_the_source_changed(
+    dataset, tmp_path, calls, monkeypatch, form, changed
+):
+    monkeypatch.setattr("sixdof.formats.record_writers._IMAGES_PER_SHARD", 2)
+    sixdof.annotate_dataset(dataset)
+    interrupted(sixdof.convert_dataset, dataset, tmp_path / "out/set", form, threads=1, at=3)
+    if changed:
+        (dataset / "test/000001/mask/000000_000003.png").unlink()
+    sixdof.convert_dataset(dataset, tmp_path / "whole/set", form)
+    seen = calls(Record, "read")
+    sixdof.convert_dataset(dataset, tmp_path / "out/set", form)
+    assert len(seen) == 5 * (4 if changed else 2)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
 def test_category_prediction_goes_on(dataset, tmp_path, calls):

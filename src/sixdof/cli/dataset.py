@@ -169,6 +169,7 @@ def convert(
         bool, typer.Option("--targets-only", help="Only target images.")
     ] = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Copy a data set or a subset into another of BOP's forms, or write its truth as results."""
@@ -177,14 +178,16 @@ def convert(
     suffix = Path(out.name.lower().removesuffix(".gz")).suffix
     form = to or {".csv": Form.RESULTS, ".json": Form.COCO}.get(suffix, Form.SCENEWISE)
     if form in (Form.RESULTS, Form.COCO):
-        refuse_options(context.params, ["scenes", "objects", "every"], "for a results file")
+        refuse_options(
+            context.params, ["scenes", "objects", "every", "scheduler"], "for a results file"
+        )
         rows = _write_truth(source, out, form, split, sensor)
         return (
             print_json({"out": str(out), "rows": rows})
             if as_json
             else typer.echo(f"{out}: {rows} rows")
         )
-    with progress_bar("Converting") as progress:
+    with on_cluster(scheduler), progress_bar("Converting") as progress:
         done = convert_dataset(
             source,
             out,

@@ -14,7 +14,8 @@ from sixdof.errors import SixdofError, located
 from sixdof.formats.bop_schema import CameraEntry
 from sixdof.formats.coco import CocoTruth
 from sixdof.formats.dataset import targets_names
-from sixdof.formats.files import StrPath, new_folder, write_bytes
+from sixdof.formats.files import StrPath, check_new_folder, write_bytes
+from sixdof.formats.journal import folder_state, journal_for
 from sixdof.formats.json_files import as_text, decode, read_json
 from sixdof.formats.layout import (
     choose_name,
@@ -25,7 +26,8 @@ from sixdof.formats.layout import (
     scene_folders,
 )
 from sixdof.formats.masks import MASK_KINDS
-from sixdof.formats.records import Form, Record, form_of, read_records, write_records
+from sixdof.formats.record_writers import write_records
+from sixdof.formats.records import Form, Record, form_of, read_records
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, read_targets, write_targets
 from sixdof.parallel import Progress
@@ -59,7 +61,8 @@ def convert_dataset(
 
     `source` is a data set in any of them, or one split's folder. A subset keeps some `scenes`, the
     annotations of some `objects`, `every` nth image of a scene, or the images that have targets.
-    Ids stay as they are. The models and other files beside the splits are copied.
+    Ids stay as they are. The models and other files beside the splits are copied. After an
+    interruption, the same call goes on where it stopped.
     """
     if to not in get_args(Form):
         raise SixdofError(f"the form is {to!r}, expected one of {', '.join(get_args(Form))}")
@@ -81,8 +84,10 @@ def convert_dataset(
     chosen = [choose_name(root, list(splits), split)] if split else list(splits)
 
     done = Converted()
-    with new_folder(out) as partial:
-        rewritten = set[Path]()
+    check_new_folder(out)
+    asked = to, sensor, every, targets_only, [ids and sorted(ids) for ids in (scenes, objects)]
+    with journal_for(Path(out), asked, _state(splits, chosen, beside, scenes)) as journal:
+        partial, rewritten = journal.files, set[Path]()
         for name in chosen:
             own_targets = [beside[file] for file in targets_names(name) if file in beside]
             if targets_only and not own_targets:
@@ -91,7 +96,7 @@ def convert_dataset(
             subset, left_out = _Subset(scenes, objects, every, only, progress), set[str]()
             records = subset.filtered(read_records(splits[name], sensor, subset.wants, left_out))
             folder = partial / (splits[name].name if beside else name)
-            write_records(folder, cast(Form, to), records, threads)
+            write_records(folder, cast(Form, to), records, journal, threads)
             if not (count := len(subset.kept)):
                 raise SixdofError(
                     f"{splits[name]}: no image is left in this subset; choose a --split"
@@ -116,10 +121,31 @@ def convert_dataset(
         for name, path in beside.items():
             if name not in splits and not _TARGETS_NAME.fullmatch(name):
                 with located(path):
-                    (shutil.copytree if path.is_dir() else shutil.copyfile)(
-                        path, partial / path.name
-                    )
+                    if path.is_dir():
+                        shutil.rmtree(partial / path.name, ignore_errors=True)
+                        shutil.copytree(path, partial / path.name)
+                    else:
+                        shutil.copyfile(path, partial / path.name)
+        journal.deliver(Path(out))
     return done
+
+
+def _state(
+    splits: dict[str, Path],
+    chosen: list[str],
+    beside: dict[str, Path],
+    scenes: Collection[int] | None,
+) -> object:
+    """Of all the files that may be read."""
+    states: list[object] = []
+    for name, path in (beside | splits).items():
+        if name in chosen:
+            folders = scene_folders(path).items()
+            skipped = {folder for i, folder in folders if scenes is not None and i not in scenes}
+            states.append((name, folder_state(path, skipped)))
+        elif name not in splits:
+            states.append((name, folder_state(path) if path.is_dir() else path))
+    return states
 
 
 class _Subset:

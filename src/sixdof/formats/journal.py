@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -17,7 +17,9 @@ import msgspec
 import numpy as np
 
 from sixdof.errors import SixdofError, located
+from sixdof.formats.files import check_new_folder, move_into
 from sixdof.formats.json_files import decode
+from sixdof.formats.layout import is_readable_folder, names_in
 from sixdof.geometry.pose import Pose
 from sixdof.parallel import Job, Stream
 
@@ -37,6 +39,18 @@ COMMIT;
 def fingerprint(*values: object) -> str:
     """A digest of plain data, dataclasses and arrays; of a path, it is that of the file's state."""
     return hashlib.sha256(msgspec.json.encode(values, enc_hook=_plain)).hexdigest()[:24]
+
+
+def folder_state(folder: Path, skipped: Collection[Path] = ()) -> str:
+    """A digest of the state of all the files below `folder`, but hidden ones."""
+    paths = (folder / name for name in names_in(folder).values())
+    digest = hashlib.sha256()
+    for path in paths:
+        if path not in skipped and path.exists():
+            inside = is_readable_folder(path) and folder_state(path)
+            state = (os.fsencode(path.name), inside) if inside else path
+            digest.update(fingerprint(state).encode())
+    return digest.hexdigest()
 
 
 def _plain(value: object) -> object:
@@ -108,6 +122,12 @@ class Journal:
     def forget(self) -> None:
         """Call this before the run's files are moved away."""
         self._execute("DELETE FROM done WHERE run = ?")
+
+    def deliver(self, out: Path) -> None:
+        """Make the run's files the new folder `out`."""
+        check_new_folder(out)
+        self.forget()
+        move_into(self.files, out)
 
     @property
     def is_open(self) -> bool:

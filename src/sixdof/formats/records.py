@@ -5,29 +5,26 @@ as run lengths. WebDataset has those files in tar shards. Images are never decod
 keep the keys that sixdof does not know.
 """
 
-import io
 import mmap
 import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from sixdof.errors import SixdofError, located
-from sixdof.formats.bop_schema import CameraEntry, Id
-from sixdof.formats.coco import RunLengths, encode_mask
+from sixdof.formats.bop_schema import CameraEntry
+from sixdof.formats.coco import encode_mask
 from sixdof.formats.files import LARGEST_FILE_BYTES, checked_path
 from sixdof.formats.images import read_mask
-from sixdof.formats.json_files import as_text, decode, write_json, write_json_by_id
+from sixdof.formats.json_files import decode
 from sixdof.formats.layout import choose_sensor, is_scene, listing, names_in, scene_folders
-from sixdof.formats.masks import MASK_KINDS, Mask, mask_name
+from sixdof.formats.masks import MASK_KINDS, Mask
 from sixdof.formats.scene import Scene
-from sixdof.parallel import stream_jobs
 
 T = TypeVar("T")
 Form: TypeAlias = Literal["scenewise", "imagewise", "webdataset"]
@@ -35,7 +32,6 @@ Wanted: TypeAlias = Callable[[int, int], bool]
 """Whether to read the image with this scene id and image id."""
 
 _TABLES = ("camera", "gt", "gt_info")
-_IMAGES_PER_SHARD = 1000
 _SHARD_NAME = re.compile(r".*[0-9]\.tar")
 _PART_NAME = re.compile(r"([0-9]{1,18})_([0-9]{1,18})\.([a-z0-9_]+\.[a-z0-9]+)")
 
@@ -177,62 +173,3 @@ def _grouped(
     for ids, group in groupby(matched(), key=lambda item: item[0]):
         if wanted(*ids):
             yield Record(ids[0], ids[1], {name: content for _, name, content in group}, {})
-
-
-def write_records(split: Path, form: Form, records: Iterable[Record], threads: int | None) -> None:
-    split.mkdir(parents=True, exist_ok=True)
-    if form == "scenewise":
-        scenes: dict[Path, dict[str, dict[int, object]]] = {}
-        for folder, im_id, entries in stream_jobs(
-            partial(_write_scenewise, split), records, threads
-        ):
-            for name, entry in entries.items():
-                scenes.setdefault(folder, {}).setdefault(name, {})[im_id] = entry
-        for folder, tables in scenes.items():
-            for name, table in tables.items():
-                write_json_by_id(folder / f"scene_{name}.json", dict(sorted(table.items())))
-    elif form == "imagewise":
-        for files in stream_jobs(Record.flat, records, threads):
-            for name, data in files.items():
-                (split / name).write_bytes(data)
-    else:
-        _write_shards(split, stream_jobs(Record.flat, records, threads))
-
-
-def _write_scenewise(split: Path, record: Record) -> tuple[Path, int, dict[str, msgspec.Raw]]:
-    folder, entries, files = split / f"{record.scene_id:06d}", {}, {}
-    for name in record.parts:
-        kind, _, suffix = name.partition(".")
-        if suffix == "json" and kind in MASK_KINDS:
-            masks = record.entry(name, dict[Id, RunLengths])
-            with located(f"{record.key}.{name}"):
-                for gt_id, runs in masks.items():
-                    if len(runs.size) != 2:
-                        raise SixdofError(f"mask {gt_id} has no size")
-                    mask = Mask.of(runs.as_mask(runs.size))
-                    files[Path(kind, mask_name(record.im_id, gt_id))] = mask.as_png()
-        elif suffix == "json":
-            entries[kind] = as_text(record.entry(name, object))
-        else:
-            files[Path(kind, f"{record.im_id:06d}.{suffix.replace('tiff', 'tif')}")] = record.read(
-                name
-            )
-    for kind, paths in record.masks.items():
-        files |= {Path(kind, mask_name(record.im_id, k)): p.read_bytes() for k, p in paths.items()}
-    for path, data in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(data)
-    return folder, record.im_id, entries
-
-
-def _write_shards(split: Path, images: Iterator[dict[str, bytes]]) -> None:
-    shard_of: dict[str, int] = {}
-    for number, first in enumerate(images):
-        with tarfile.open(split / f"shard-{number:06d}.tar", "w") as shard:
-            for files in chain([first], islice(images, _IMAGES_PER_SHARD - 1)):
-                for name, data in files.items():
-                    member = tarfile.TarInfo(name)
-                    member.size = len(data)
-                    shard.addfile(member, io.BytesIO(data))
-                    shard_of[name.partition(".")[0]] = number
-    write_json(split / "key_to_shard.json", shard_of)

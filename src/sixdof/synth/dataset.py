@@ -11,7 +11,7 @@ from typing import Any
 
 from sixdof.errors import SixdofError
 from sixdof.extras import require
-from sixdof.formats.files import StrPath, check_new_folder, move_into
+from sixdof.formats.files import StrPath, check_new_folder
 from sixdof.formats.journal import Journal, journal_for
 from sixdof.formats.targets import SceneTargets, Targets
 from sixdof.geometry.mesh import Mesh
@@ -74,9 +74,7 @@ def synthesize(
         studio = _Studio({i: thing.mesh for i, thing in things.items()}, plan, scene_ids, writer)
         targets, *seconds = _make_scenes(studio, journal, threads, progress)
         writer.finish(targets, threads)
-        check_new_folder(out)
-        journal.forget()
-        move_into(journal.files, Path(out))
+        journal.deliver(Path(out))
     names = {obj_id: thing.name for obj_id, thing in things.items()}
     return Synthesized(Path(out), writer.split, len(scene_ids) * plan.frames, names, *seconds)
 
