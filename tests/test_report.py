@@ -380,6 +380,14 @@ def test_an_overlay_outlines_both_and_shows_which_is_nearer(cli, tmp_path):
     assert "object 9" in cli(*command, "--image", 0, "--object", 9).error
 
 
+def test_an_overlay_without_an_estimate_says_so(tmp_path):
+    root = cubes(tmp_path / "cubes", [shift(z=400)], [1.0])
+    file = saved(tmp_path / "r.csv", [sixdof.Estimate(0, 1, 1, 1, shift(z=400))])
+    with pytest.warns(sixdof.SixdofWarning, match="image 0: the results have no estimate"):
+        picture = sixdof.draw_results(file, root, 0, 0)
+    assert (picture == TRUE_COLOR).all(axis=2).any()
+
+
 def test_the_manuals_example_runs(pristine, truth, rough, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(pristine, "my_parts")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from sixdof.arrays import Bools, Bytes, Floats32
 from sixdof.datasets.target_images import read_scene_image
-from sixdof.errors import SixdofError
+from sixdof.errors import SixdofError, warn
 from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath
 from sixdof.formats.images import read_depth, read_rgb
@@ -111,9 +111,10 @@ def draw_results(
     folder = dataset.models(for_scoring=True)
     present = {*true_ids.tolist(), *(set(ids[rows, 2].tolist()) & set(folder.files))}
     models = folder.load(sorted(i for i in present if obj_id in (None, i)))
+    place = f"{scene.path} image {im_id}"
+    what = "any object" if obj_id is None else f"object {obj_id}"
     if not models:
-        what = "any object" if obj_id is None else f"object {obj_id}"
-        raise SixdofError(f"{scene.path} image {im_id}: no instance or estimate of {what}")
+        raise SixdofError(f"{place}: no instance or estimate of {what}")
     truth, estimates, poses = [], [], results.poses
     for i, model in models.items():
         own = true_poses[true_ids == i]
@@ -121,6 +122,8 @@ def draw_results(
         estimates += [
             (model.mesh, pose) for pose in poses[rows[ids[rows, 2] == i][: len(own) or 1]]
         ]
+    if not estimates:
+        warn(f"{place}: the results have no estimate of {what}, so only the truth is drawn")
     picture = picture_of(scene, im_id, image.camera.width, image.camera.height)
     range_mm = DEPTH_RANGE * min(model.diameter_mm for model in models.values())
     return np.hstack(compare(picture, image.camera, truth, estimates, range_mm))
