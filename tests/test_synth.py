@@ -8,6 +8,7 @@ from support import CAMERA, box, contents, random_pose, seeds, shift
 import sixdof
 from sixdof import DepthSensor, ScenePlan, SixdofError, synthesize
 from sixdof.datasets import parts
+from sixdof.formats.camera_file import read_frame_files
 from sixdof.formats.images import read_mask
 from sixdof.formats.nocs_dataset import decode_coordinates
 from sixdof.geometry.solids import moved, painted
@@ -158,3 +159,15 @@ def test_the_sensors_errors_grow_with_the_square_of_the_distance():
     )
     with pytest.raises(SixdofError, match="dropouts"):
         DepthSensor(dropouts=2)
+
+
+def test_the_camera_file_gives_every_frames_depth_in_millimetres(tmp_path):
+    plan = ScenePlan("views", frames=1, camera=SMALL)
+    root = synthesize(tmp_path / "alike", [box(y=50)], plan).folder
+    scene = sixdof.Dataset(root).scene(1)
+    depth_mm, _, _ = read_frame_files(scene.depth_path(0), root / "camera.json", None, None)
+    np.testing.assert_array_equal(depth_mm, scene.frame(0).depth_mm)
+
+    root = synthesize(tmp_path / "unlike", [box(y=50), box(400, 500, 600)], plan).folder
+    assert len({sixdof.Dataset(root).scene(i).depth_scale(0) for i in (1, 2)}) == 2
+    assert not (root / "camera.json").exists()

@@ -24,6 +24,7 @@ from sixdof.formats.meshes import write_mesh
 from sixdof.formats.models import write_models
 from sixdof.formats.nocs_dataset import BACKGROUND, CATEGORIES_FILE, decode_coordinates
 from sixdof.formats.nocs_results import CLASS_NAMES
+from sixdof.formats.scene import Scene
 from sixdof.formats.targets import SceneTargets, Targets, target_counts, write_targets
 from sixdof.geometry.camera import Camera
 from sixdof.geometry.model import Model
@@ -111,7 +112,11 @@ class BopWriter:
         names = {obj_id: thing.name for obj_id, thing in self._things.items()}
         for folder, models in zip(("models", "models_eval"), zip(*pairs, strict=True), strict=True):
             write_models(self._root / folder, dict(zip(self._things, models, strict=True)), names)
-        write_json(self._root / "camera.json", CameraEntry.from_camera(self._camera))
+        camera = CameraEntry.from_camera(self._camera)
+        scenes = (Scene(self._root / self.split / f"{i:06d}", camera, None) for i in targets)
+        camera.depth_scale, *other_scales = {scene.depth_scale(0) for scene in scenes}
+        if not other_scales:  # Else one camera file would misread some scenes' depth.
+            write_json(self._root / "camera.json", camera)
         if not self.split.startswith("train"):
             write_targets(self._root / f"{self.split}_targets_bop19.json", targets)
             images: Targets = {i: dict.fromkeys(own) for i, own in targets.items()}
