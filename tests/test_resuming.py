@@ -197,3 +197,23 @@ def test_a_fingerprint_follows_content_and_not_what_was_cached(models):
     copy = sixdof.Model(mesh.with_vertices(mesh.vertices), symmetries, models[2].diameter_mm)
     assert mesh.columns.size and fingerprint(copy) == fingerprint(models[2])
     assert fingerprint(sixdof.Model(mesh, None, copy.diameter_mm)) != fingerprint(copy)
+
+
+@pytest.mark.parametrize("command", ["synth", "convert"])
+def test_an_empty_output_folder_is_filled_and_not_replaced(pristine, tmp_path, command):
+    (out := tmp_path / "out").mkdir(0o710)
+    before = out.stat()
+    if command == "synth":
+        sixdof.synthesize(out, parts=1, plan=sixdof.ScenePlan("views", frames=1))
+    else:
+        sixdof.convert_dataset(pristine, out, "scenewise")
+    assert (out.stat().st_ino, out.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert sixdof.Dataset(out).scene_ids
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_a_name_is_written_or_refused_before_the_work(cli, pristine, tmp_path):
+    estimate = "estimate", "--dataset", pristine, "--effort", 0.05, "--out"
+    assert cli(*estimate, tmp_path / f"{'é' * 119}.csv").status == 0
+    for command in (estimate, ("synth", "--parts", 1, "--out")):
+        assert "too long" in cli(*command, tmp_path / f"{'x' * 300}.csv").error

@@ -6,8 +6,9 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 from sixdof.errors import SixdofError, located
@@ -17,6 +18,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 LARGEST_FILE_BYTES = 2**31
 _LARGEST_EXPANSION = 200
 _PARTIAL = ".partial-"
+_NAME_KEPT = 50  # Characters of up to four bytes; a file's name may have 255 bytes.
 
 
 def most_unpacked(packed_bytes: int) -> int:
@@ -66,19 +68,23 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
     that the job also reads or writes."""
     used = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
-        nearest = next(folder for folder in path.absolute().parents if folder.exists())
-        if path.is_dir():
-            raise SixdofError(f"{path}: this is a folder; give a file name")
-        if not (path.is_char_device() or (nearest.is_dir() and os.access(nearest, os.W_OK))):
-            raise SixdofError(f"{path}: cannot write in {nearest}")
-        if path.resolve() in used:
-            raise SixdofError(f"{path}: writing this would replace another file of this command")
+        with located(path):
+            nearest = next(folder for folder in path.absolute().parents if folder.exists())
+            if path.is_dir():
+                raise SixdofError("this is a folder; give a file name")
+            if not (path.is_char_device() or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+                raise SixdofError(f"cannot write in {nearest}")
+            if path.resolve() in used:
+                raise SixdofError("writing this would replace another file of this command")
         used.add(path.resolve())
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """Give a name to write a file or folder under. It becomes `path` once it is complete."""
+def replacing(path: StrPath, tag: str | None = None) -> Iterator[Path]:
+    """Give a name to write a file or folder under. It becomes `path` once it is complete.
+
+    The name is random, or the same for the same `tag`.
+    """
     final = Path(path)
     with located(path):
         if os.path.lexists(final) or final.name in ("", ".."):
@@ -86,7 +92,8 @@ def replacing(path: StrPath) -> Iterator[Path]:
                 yield final
                 return
             final = final.resolve()
-        partial = final.with_name(f"{_PARTIAL}{os.urandom(4).hex()}-{final.name}")
+        ending = final.name[-_NAME_KEPT:]
+        partial = final.with_name(f"{_PARTIAL}{tag or os.urandom(4).hex()}-{ending}")
         if not final.parent.is_dir():
             final.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -105,19 +112,26 @@ def check_free_space(folder: Path, size: int) -> None:
 
 def check_new_folder(path: StrPath) -> None:
     folder = Path(path)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.samefile(".")):
-        raise SixdofError(f"{path}: this exists already; name a new folder")
+    with located(path):
+        if folder.exists() and (
+            not folder.is_dir() or any(folder.iterdir()) or folder.samefile(".")
+        ):
+            raise SixdofError("this exists already; name a new folder")
 
 
 @contextmanager
 def new_folder(path: StrPath) -> Iterator[Path]:
-    """A folder to fill, which becomes `path`, new or empty until then, once it is complete."""
+    """A folder to fill. Once it is complete, `path`, new or empty until then, gets its content."""
     check_new_folder(path)
-    with replacing(path) as partial:
-        partial.mkdir()
-        yield partial
-        if Path(path).is_dir():
-            Path(path).resolve().rmdir()
+    final = Path(path).resolve()
+    with ExitStack() as stack:
+        with located(path):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            scratch = stack.enter_context(TemporaryDirectory(prefix=_PARTIAL, dir=final.parent))
+            (partial := Path(scratch, "new")).mkdir()
+            yield partial
+        check_new_folder(path)
+        move_into(partial, Path(path))
 
 
 def move_into(source: Path, target: Path) -> None:
@@ -129,16 +143,14 @@ def move_into(source: Path, target: Path) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    if target.is_dir() and any(target.iterdir()):
+    if target.is_dir():  # Even an empty one stays: it has its permissions, and may be a mount.
         for path in source.iterdir():
             _move(path, (target / path.name).resolve())
-        return
-    if target.is_dir():
-        target.rmdir()
-    if source.stat().st_dev == target.parent.stat().st_dev:
+    elif source.stat().st_dev == target.parent.stat().st_dev:
         source.replace(target)
     else:
-        with replacing(target) as partial:
+        with replacing(target, "moved") as partial:
+            shutil.rmtree(partial, ignore_errors=True)  # From a process that was killed.
             shutil.move(source, partial)
 
 
