@@ -127,6 +127,38 @@ def test_annotation_uses_no_work_from_other_inputs(dataset, tmp_path, change):
     assert contents(dataset) == contents(whole)
 
 
+def test_annotation_killed_at_its_end_leaves_nothing_after_a_rerun(dataset, tmp_path):
+    whole = shutil.copytree(without_derived_files(dataset), tmp_path / "whole/widgets")
+    sixdof.annotate_dataset(whole)
+    script = """import os, sys, sixdof.datasets.annotate as module
+write = module.write_targets
+module.write_targets = lambda *given: write(*given) or os._exit(9)
+module.annotate_dataset(sys.argv[1])"""
+    assert subprocess.run([sys.executable, "-c", script, dataset]).returncode == 9
+    assert sixdof.annotate_dataset(dataset).masks == 0
+    assert contents(dataset) == contents(whole)
+
+
+def test_annotating_one_sensor_keeps_anothers_work(dataset, calls):
+    for path in list(without_derived_files(dataset).glob("test/*/*")):
+        copy = shutil.copytree if path.is_dir() else shutil.copy
+        copy(path, path.with_stem(f"{path.stem}_left"))
+        path.rename(path.with_stem(f"{path.stem}_right"))
+    interrupted(sixdof.annotate_dataset, dataset, sensor="left", at=3)
+    sixdof.annotate_dataset(dataset, sensor="right")
+    seen = calls(sys.modules["sixdof.datasets.split_files"], "write_mask")
+    sixdof.annotate_dataset(dataset, sensor="left")
+    assert len(seen) == 4 * 2
+
+
+def test_a_split_that_is_a_link_to_another_is_annotated(dataset):
+    (without_derived_files(dataset) / "val").symlink_to("test")
+    sixdof.annotate_dataset(dataset)
+    files = contents(dataset)
+    assert files["val_targets_bop19.json"] == files["test_targets_bop19.json"]
+    assert not list(dataset.glob("test/.*"))
+
+
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     out = tmp_path_factory.mktemp("made") / "set"

@@ -91,8 +91,10 @@ def annotate_dataset(
             if (existing := dataset.targets_path()) and "targets" not in redo:
                 images = read_targets(existing)
                 done.notes += scenes_without_targets(existing, images, counts)
+            # Sensors share a folder, and so do splits of which one is a link to the other.
+            name = "-".join(filter(None, ("annotation", dataset.split, dataset.sensor)))
             journal = stack.enter_context(
-                journal_for(dataset.root / dataset.split / "annotation", work, dataset.name)
+                journal_for(dataset.root / dataset.split / name, work, dataset.name)
             )
             split_files = SplitFiles(dataset, work, journal, needs_targets=bool(paths))
             split_files.derive(counts, threads, shifted(progress, finished, total))
@@ -179,7 +181,7 @@ def _write_targets(paths: list[Path], targets: Targets, done: Annotated) -> None
     if not any(counts for images in targets.values() for counts in images.values()):
         done.warnings += warn(f"{paths[0]}: not written, since no instance is at least 10% visible")
         return
-    write_targets(paths[0], targets)
-    for path in paths[1:]:
+    for path in paths[1:]:  # First, since a rerun writes a missing BOP19 file but no BOP24 file.
         write_targets(path, {i: dict.fromkeys(images) for i, images in targets.items()})
+    write_targets(paths[0], targets)
     done.files += paths

@@ -165,6 +165,9 @@ def journal_for(output: Path | None, *settings: object) -> Iterator[Journal]:
     try:
         with work:
             yield journal
+            had_jobs = journal.is_open
+            if not had_jobs and folder and folder.exists():
+                journal.forget()  # A run that was killed at its very end left this.
     except BaseException as error:
         if journal.close(discard=False):
             advice = f"finished work is kept in {folder}, and the same command goes on from there"
@@ -172,7 +175,7 @@ def journal_for(output: Path | None, *settings: object) -> Iterator[Journal]:
                 raise SixdofError(f"{error} ({advice})") from None
             _LOG.warning("sixdof: %s.", advice)
         raise
-    journal.close(discard=True)
+    journal.close(discard=had_jobs)
 
 
 @cache
