@@ -32,6 +32,13 @@ def test_import_and_help_load_nothing_heavy():
     assert not re.search(r"'(numpy|numba|scipy|trimesh|PIL)'", python(code))
 
 
+@pytest.mark.parametrize("group", [[], ["category"], ["dataset"], ["serve"]])
+def test_no_commands_summary_is_cut_short(group):
+    code = f"import sixdof.cli.main as m; m.run({[*group, '--help']})"
+    _, summaries = python(code, env=os.environ | {"COLUMNS": "80"}).split("Commands:")
+    assert "..." not in summaries
+
+
 def test_every_public_name_imports():
     assert all(getattr(sixdof, name).__name__ == name for name in sixdof.__all__)
 

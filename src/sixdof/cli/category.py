@@ -75,7 +75,7 @@ def predict(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the pose, size and category of objects in one frame, or in a data set."""
+    """Find objects' pose, size and category in a frame or a data set."""
     from sixdof.formats.files import check_outputs
 
     check_outputs([out, overlay], [depth, camera, rgb, model, *(mask or [])])
@@ -198,7 +198,7 @@ def ablate(
     threads: Threads = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Change one design choice at a time, and compare on the same views."""
+    """Compare design choices, changing one at a time."""
     from sixdof.category.ablation import AXES, ablate_categories
 
     with progress_bar("Training and testing") as progress:

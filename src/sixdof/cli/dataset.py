@@ -123,7 +123,10 @@ def annotate(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write what is missing: model info, evaluation meshes, masks, GT info, COCO GT, targets."""
+    """Write the ground truth that follows from meshes and poses.
+
+    That is model info, evaluation meshes, masks, GT info, COCO GT and targets, where missing.
+    """
     from sixdof.datasets.annotate import annotate_dataset
 
     with on_cluster(scheduler), progress_bar("Annotating") as progress:
@@ -171,7 +174,7 @@ def convert(
     threads: Threads = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Copy a data set or a subset into another of BOP's forms, or write its truth as results."""
+    """Copy a data set into another form, or its truth into results."""
     from sixdof.datasets.convert import convert_dataset
 
     suffix = Path(out.name.lower().removesuffix(".gz")).suffix

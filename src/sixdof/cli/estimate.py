@@ -98,7 +98,7 @@ def estimate(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the poses of known meshes in one frame, or in a whole data set."""
+    """Find the poses of known meshes in a frame or a data set."""
     from sixdof.formats.files import check_outputs
 
     _check_mode(context.params, whole_dataset=dataset is not None)

@@ -126,7 +126,7 @@ def evaluate(
     use_gpu: Annotated[bool, _official("--use_gpu")] = False,
     cleanup_eval: Annotated[bool, _official("--cleanup_eval")] = False,
 ) -> None:
-    """Score results as the BOP, IndustryShapes and NOCS benchmarks do.
+    """Score results as BOP, IndustryShapes and NOCS do.
 
     The official evaluators' flags work too, also under their scripts' names: sixdof
     eval_bop19_pose, eval_bop24_pose and eval_bop22_coco.
@@ -144,7 +144,9 @@ def evaluate(
         raise SixdofError("no results given; name at least one file")
     folders = dataset or list(filter(None, [_from_environment("BOP_PATH")]))
     if not folders and task is not Task.NOCS:
-        raise SixdofError("no data set given; pass --dataset DIR, or set BOP_PATH")
+        raise SixdofError(
+            "no data set given; pass --dataset DIR or set BOP_PATH, or for NOCS results --task nocs"
+        )
     job = Job(
         files,
         folders,

@@ -65,7 +65,7 @@ def onboard(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Build coloured meshes from masked RGB-D reference views, with or without poses."""
+    """Build meshes from masked RGB-D views, with or without poses."""
     from sixdof.formats.images import write_image
     from sixdof.formats.models import mesh_name
     from sixdof.onboard.dataset import onboard_dataset
@@ -163,7 +163,7 @@ def relative(
     threads: Threads = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the object of one masked frame in another, and give how it has moved."""
+    """Find how the object of one masked frame has moved in another."""
     from sixdof.cli.boxes import read_frame
     from sixdof.formats.images import check_image_name, read_mask, write_image
     from sixdof.onboard.one_shot import OneShot
@@ -225,7 +225,7 @@ def match(
     depth_scale: DepthScale = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the pose and size of other instances from one posed example, without training."""
+    """Find other instances' pose and size from one posed example."""
     from sixdof.cli.boxes import BoxJob
     from sixdof.formats.files import check_outputs
     from sixdof.onboard.example import CategoryExample
@@ -264,7 +264,7 @@ def discover(
     threads: Threads = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find a mask, a box and a whole shape for each unknown object on a table."""
+    """Find masks, boxes and shapes of unknown objects on a table."""
     from sixdof.cli.boxes import BoxJob
     from sixdof.formats.files import check_outputs, new_folder
     from sixdof.formats.masks import Mask, write_mask

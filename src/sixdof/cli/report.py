@@ -119,7 +119,7 @@ def overlay(
     models: Models = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Draw one image's estimates and ground truth, beside the difference of their depths."""
+    """Draw one image's estimates against its ground truth."""
     from sixdof.evaluate.submissions import datasets_for
     from sixdof.formats.coco import is_coco_file
     from sixdof.formats.images import check_image_name, write_image

@@ -68,7 +68,7 @@ def serve(
     threads: Threads = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a benchmark server, or manage it with one of the commands below."""
+    """Run a benchmark server, or manage it."""
     if command := context.invoked_subcommand:
         # These two may stand before the subcommand or behind it.
         context.default_map = {command: {"database": database, "as_json": as_json}}
@@ -179,7 +179,7 @@ def rescore(
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Read the ground truth anew, and queue the submissions again."""
+    """Queue the submissions again, with the truth read anew."""
     with _database(database) as db:
         from sixdof.server.submissions import requeue
 
@@ -207,7 +207,7 @@ def reset_password(
     database: Address = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a new password for an account, and end its sessions and tokens."""
+    """Give an account a new password, and end its log-ins."""
     with _database(database) as db:
         from sixdof.server.accounts import new_secret, set_password
 

@@ -27,7 +27,7 @@ def symmetries(
     mesh_units: MeshUnits = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the rotational symmetries of a mesh, as its models_info.json entry."""
+    """Find a mesh's rotational symmetries, for models_info.json."""
     import msgspec
 
     from sixdof.formats.bop_schema import ModelEntry

@@ -55,7 +55,7 @@ def synth(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make an annotated data set of meshes dropped on a table or into a bin, or seen all round."""
+    """Make an annotated data set of table, bin or all-round views."""
     from sixdof.formats.camera_file import read_camera
     from sixdof.geometry.camera import Camera
     from sixdof.synth.dataset import synthesize
