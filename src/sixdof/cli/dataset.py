@@ -123,7 +123,10 @@ def annotate(
     scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write what is missing: model info, evaluation meshes, masks, GT info, COCO GT, targets."""
+    """Write the ground truth that follows from meshes and poses.
+
+    That is model info, evaluation meshes, masks, GT info, COCO GT and targets, where missing.
+    """
     from sixdof.datasets.annotate import annotate_dataset
 
     with on_cluster(scheduler), progress_bar("Annotating") as progress:
@@ -169,22 +172,25 @@ def convert(
         bool, typer.Option("--targets-only", help="Only target images.")
     ] = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Copy a data set or a subset into another of BOP's forms, or write its truth as results."""
+    """Copy a data set into another form, or its truth into results."""
     from sixdof.datasets.convert import convert_dataset
 
     suffix = Path(out.name.lower().removesuffix(".gz")).suffix
     form = to or {".csv": Form.RESULTS, ".json": Form.COCO}.get(suffix, Form.SCENEWISE)
     if form in (Form.RESULTS, Form.COCO):
-        refuse_options(context.params, ["scenes", "objects", "every"], "for a results file")
+        refuse_options(
+            context.params, ["scenes", "objects", "every", "scheduler"], "for a results file"
+        )
         rows = _write_truth(source, out, form, split, sensor)
         return (
             print_json({"out": str(out), "rows": rows})
             if as_json
             else typer.echo(f"{out}: {rows} rows")
         )
-    with progress_bar("Converting") as progress:
+    with on_cluster(scheduler), progress_bar("Converting") as progress:
         done = convert_dataset(
             source,
             out,
