@@ -53,7 +53,7 @@ class _Shape(Struct, gc=False, kw_only=True):
 
     def __post_init__(self) -> None:
         box = self.bbox or (0, 0, 0, 0)
-        if len(box) != 4 or min(box[2:]) < 0 or not all(abs(x) <= LARGEST_VALUE for x in box):
+        if not (len(box) == 4 and box[2] >= 0 <= box[3] and sum(map(abs, box)) <= LARGEST_VALUE):
             raise SixdofError(f"bbox is {self.bbox}, expected x, y, width and height")
 
     @property

@@ -46,7 +46,7 @@ class Mesh:
             raise SixdofError(
                 f"face {face} is {corners[face].tolist()}, but there are {len(points)} vertices"
             )
-        if np.abs(points - points[0]).max() < SMALLEST_SIZE:
+        if all(np.abs(some - points[0]).max() < SMALLEST_SIZE for some in (points[-1], points)):
             raise SixdofError("all the vertices of the mesh are the same point")
         rgb = None if colors is None else np.asarray(colors)
         if rgb is not None and (rgb.shape != points.shape or rgb.dtype != np.uint8):
