@@ -229,3 +229,13 @@ def test_every_published_tless_symmetry_is_found_after_a_random_move(data):
             < 0.02 * model.diameter_mm
         )
         assert all(turn.deviation_mm <= report.tolerance_mm for turn in report.turns)
+
+
+def test_a_deviation_that_peaks_between_the_samples_is_found():
+    # After a half turn, the middle of the hole is 20 mm from any surface.
+    outline = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    plate = Surface(extrude(outline * (200, 130), 4, [outline * 20 + (91, 37)]))
+    half_turn = sixdof.Pose.from_axis_angle((0, 0, 1), [180])
+    assert plate.farthest(half_turn, plate.probes) < 19.9
+    assert 19.9 < plate.deviations(half_turn, 19.9)[0] <= 20
+    assert plate.deviations(half_turn, 20.1)[0] <= 20

@@ -3,11 +3,11 @@
 import time
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from sixdof.formats.results import Estimate, Results
 from sixdof.formats.results_csv import write_results
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, read_targets
+from sixdof.geometry.mesh import Mesh
+from sixdof.geometry.model import Model
 from sixdof.parallel import Progress, counted, spread_jobs
 
 _COLUMNS = 17
@@ -83,7 +85,7 @@ def estimate_dataset(
     obj_ids = None if None in images else sorted({i for counts in images for i in counts or ()})
     models = folder.load(obj_ids, mesh_units)
     given = models if folder.info_path else {i: model.mesh for i, model in models.items()}
-    estimator = Estimator(given, effort=effort, seed=seed, threads=threads)
+    estimator = _Unprepared(given, effort, seed, threads)
     notes += (
         folder.notes()
         if folder.info_path
@@ -119,6 +121,24 @@ def estimate_dataset(
     return Submission(poses, len(images), seconds / max(len(images), 1), outlines, notes)
 
 
+@dataclass(frozen=True, eq=False)
+class _Unprepared:
+    """Each worker prepares the models itself, since their tables are thirty times their size."""
+
+    models: Mapping[int, Model | Mesh]
+    effort: float
+    seed: int
+    threads: int | None
+
+    @cached_property
+    def prepared(self) -> Estimator:
+        return Estimator(self.models, effort=self.effort, seed=self.seed, threads=self.threads)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _ = self.prepared  # On arrival, and not in several threads at once.
+
+
 class _Image(NamedTuple):
     scene: Scene
     scene_id: int
@@ -135,10 +155,10 @@ class _Found(NamedTuple):
 
 
 def _find(
-    estimator: Estimator, min_score: float | None, color: bool, coco: bool, image: _Image
+    models: _Unprepared, min_score: float | None, color: bool, coco: bool, image: _Image
 ) -> _Found:
     scene, scene_id, im_id, counts, hints = image
-    frame = scene.frame(im_id, rgb=color)
+    estimator, frame = models.prepared, scene.frame(im_id, rgb=color)
     start = time.perf_counter()
     with located(f"the detections of scene {scene_id}, image {im_id}"):
         masks = {

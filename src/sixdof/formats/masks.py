@@ -60,7 +60,9 @@ class Mask(NamedTuple):
         return runs
 
     def as_png(self) -> bytes:
-        return encode_png(self.whole().view(np.uint8) * np.uint8(255))
+        image = np.zeros(self.shape, np.uint8)
+        image[self.place] = self.pixels * np.uint8(255)
+        return encode_png(image)
 
 
 def mask_name(im_id: int, gt_id: int) -> str:

@@ -29,8 +29,9 @@ from sixdof.jit import kernel, leaf
 _LEAF = 4
 _CELLS_ACROSS, _GRID_MARGIN = 56, 0.12
 _SAMPLES, _MORE_SAMPLES, _MOST_VERTICES = 12_000, 150_000, 40_000
+_MOST_DOUBTFUL = 4000
 # As shares of the diameter: what the first samples can miss, and what is not worth measuring.
-_SAMPLING_GAP, _NEGLIGIBLE = 0.008, 2e-4
+_SAMPLING_GAP, _NEGLIGIBLE = 0.024, 2e-4
 
 
 class _Index(NamedTuple):
@@ -90,8 +91,33 @@ class Surface:
             )
             found[k] = self.farthest(both, self.probes, limit)
             if self.is_borderline(found[k], tolerance):
-                found[k] = max(found[k], self.farthest(both, self.fine_probes, limit))
+                found[k] = max(
+                    found[k], *(self._peak(one, tolerance) for one in Pose.stack([both]))
+                )
         return found
+
+    def _peak(self, move: Pose, tolerance: float) -> float:
+        """The largest distance that is met while looking for one over `tolerance`.
+
+        No point of a triangle is farther than its middle's distance plus its reach. Those that
+        may hold such a point are quartered, again and again.
+        """
+        triangles = move.apply(self._index.triangles.reshape(-1, 3)).reshape(-1, 3, 3)
+        known, enough = 0.0, _NEGLIGIBLE / 4 * self.diameter_mm
+        while len(triangles) and known <= tolerance:
+            middles = triangles.mean(axis=1)
+            gaps = self.nearest(middles)[0]
+            known = max(known, float(gaps.max()))
+            bounds = gaps + np.linalg.norm(triangles - middles[:, None], axis=2).max(axis=1)
+            doubtful = np.flatnonzero(bounds > tolerance + enough)
+            # Where much of the surface is about as far off, the most doubtful parts must do.
+            a, b, c = triangles[doubtful[np.argsort(-bounds[doubtful])[:_MOST_DOUBTFUL]]].swapaxes(
+                0, 1
+            )
+            ab, bc, ca = (a + b) / 2, (b + c) / 2, (c + a) / 2
+            quarters = (a, ab, ca), (ab, b, bc), (ca, bc, c), (ab, bc, ca)
+            triangles = np.concatenate([np.stack(one, axis=1) for one in quarters])
+        return known
 
     def is_borderline(self, deviation: float, tolerance: float) -> bool:
         return (
@@ -105,7 +131,7 @@ class Surface:
         """The samples, and then the vertices, where the largest distance mostly is."""
         vertices = self.mesh.vertices
         if len(vertices) > _MOST_VERTICES:
-            keys = cell_keys(vertices - self.mesh.center, _SAMPLING_GAP / 2 * self.diameter_mm)
+            keys = cell_keys(vertices - self.mesh.center, _SAMPLING_GAP / 6 * self.diameter_mm)
             vertices = vertices[np.unique(keys, return_index=True)[1]]
         return np.r_[self.samples, vertices]
 
