@@ -9,6 +9,7 @@ pointing up in the image. Rotation errors are NOCS's, except that a can is right
 """
 
 import argparse
+import dataclasses
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -32,7 +33,7 @@ def renders(data, seed):
         for k in range(VIEWS * (name in NAMES)):
             plan = sixdof.ScenePlan(objects=1, seed=seed + number)
             stage = set_stage({1: mesh}, plan, k, 1.0 if k == 0 else 0.73)
-            shot = shoot(stage._replace(radius_mm=280), plan, k, 0)
+            shot = shoot(dataclasses.replace(stage, radius_mm=280), plan, k, 0)
             frame, mask, (box,) = shot.frame, shot.owners == 0, shot.boxes([mesh])
             shows = name != "mug" or handle(shot.true_depth_mm, frame.camera, mask, box)
             yield (number, k), (name, frame, mask, box, shows)
