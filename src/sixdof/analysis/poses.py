@@ -117,7 +117,7 @@ def pose_trial(annotated: Annotated, results: Results, matches: PoseMatches) -> 
     images = truth.images_of(results)
     outscored = matches.ranking is None and ~np.isin(np.arange(len(ids)), compared.positions)
     known = (images >= 0) & np.isin(ids[:, 2], list(truth.models))
-    dropped = known & (outscored | (truth.groups_of(results) < 0))
+    dropped = known & (outscored | (truth.groups_of(results, images) < 0))
     by_score = np.argsort(-compared.scores, kind="stable")
     return PoseTrial(
         images=annotated.ids,

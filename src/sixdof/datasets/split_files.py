@@ -31,7 +31,6 @@ _INFO, _COCO = "scene_gt_info.json", "scene_gt_coco.json"
 class _Draft(NamedTuple):
     """A scene's new files, which wait in `folder` until all scenes are done."""
 
-    scene_id: int
     folder: Path
     names: dict[str, str]
     """What the scene calls each file or folder that gets something new."""
@@ -59,7 +58,7 @@ class SceneWork:
     image_size: tuple[int, int] | None
 
     def __call__(self, job: _Image) -> _Derived:
-        (_, folder, names), image = job.draft, job.image
+        (folder, names), image = job.draft, job.image
         depth, info, masks = image.depth_mm(), [], []
         for gt_id, one in enumerate(image.silhouettes(self.models, self.delta_mm, depth)):
             pair = [one.full, one.visible]
@@ -156,7 +155,7 @@ class SplitFiles:
         names = {name: scene.path_for(name).name for name in (*new, *MASK_KINDS)}
         # These decide which files are new, so another state's files never get into the folder.
         state = fingerprint(scene_id, names, scene.find("scene_gt.json"), list(map(list, kept)))
-        draft, is_needed = _Draft(scene_id, self._journal.files / state, names), False
+        draft, is_needed = _Draft(self._journal.files / state, names), False
         folders = list(zip(map(scene.path_for, MASK_KINDS), kept, strict=True))
         for position, image in enumerate(images, before + 1):
             count = len(image.annotations.obj_ids)

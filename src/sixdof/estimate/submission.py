@@ -26,15 +26,13 @@ from sixdof.formats.dataset import Dataset, as_dataset
 from sixdof.formats.files import StrPath, check_outputs
 from sixdof.formats.journal import journal_for
 from sixdof.formats.masks import Mask
-from sixdof.formats.results import Estimate, Results
+from sixdof.formats.results import COLUMNS, Estimate, Results
 from sixdof.formats.results_csv import write_results
 from sixdof.formats.scene import Scene
 from sixdof.formats.targets import Targets, read_targets
 from sixdof.geometry.mesh import Mesh
 from sixdof.geometry.model import Model
 from sixdof.parallel import Progress, counted, spread_jobs
-
-_COLUMNS = 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +111,7 @@ def estimate_dataset(
             table.extend(found.rows)
             outlines += found.coco
             seconds += found.seconds
-        poses = Results(np.reshape(table, (-1, _COLUMNS)))
+        poses = Results(np.reshape(table, (-1, sum(COLUMNS.values()))))
         if out:
             write_results(out, poses)
         if coco and coco is not True:

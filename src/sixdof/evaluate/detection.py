@@ -196,9 +196,10 @@ class DetectionScorer:
         """Also gives the rows within the limit, by image and falling score."""
         truth, given = self._truth, len(results)
         rows = _best_of_each_image(results, most_estimates_per_image(self.dataset.name))
-        groups = truth.groups_of(results)[rows]
+        images = truth.images_of(results)
+        groups = truth.groups_of(results, images)[rows]
         compared = Comparison(truth, results, rows, groups, up_to_count=False)
-        scored, inside = len(compared), int((truth.images_of(results) >= 0)[rows].sum())
+        scored, inside = len(compared), int((images[rows] >= 0).sum())
         return (
             compared,
             rows,

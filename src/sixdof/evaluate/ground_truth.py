@@ -121,7 +121,6 @@ class GroundTruth:
         own = np.array([(image.scene_id, image.im_id) for image in self.images])
         return find_pairs(own[:, 0], own[:, 1], results.table[:, 0], results.table[:, 1])
 
-    def groups_of(self, results: Results) -> Ints:
-        """The group of each estimate; -1 if it has none."""
-        images, objects = self.images_of(results), results.table[:, 2]
-        return find_pairs(self.group_images, self.group_objects, images, objects)
+    def groups_of(self, results: Results, images: Ints) -> Ints:
+        """The group of each estimate, given `images_of` them; -1 if it has none."""
+        return find_pairs(self.group_images, self.group_objects, images, results.table[:, 2])

@@ -150,7 +150,7 @@ class Scorer:
 
     def _compare(self, results: Results) -> tuple[Comparison, EstimateCounts]:
         """Keep the best-scored estimates of each group: as many as it has targets."""
-        groups, given = self._truth.groups_of(results), len(results)
+        groups, given = self._truth.groups_of(results, self._truth.images_of(results)), len(results)
         compared = Comparison(self._truth, results, np.arange(given), groups, up_to_count=True)
         scored, strays = len(compared), int((groups < 0).sum())
         return compared, EstimateCounts(given, scored, given - scored - strays, strays)

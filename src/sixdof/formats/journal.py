@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import version
 from itertools import tee
 from pathlib import Path
@@ -73,7 +73,7 @@ class Journal:
 
     def __init__(self, folder: Path | None, settings: object, stack: ExitStack) -> None:
         self.folder, self._stack = folder, stack
-        self._run = fingerprint(_version(), settings)
+        self._run = fingerprint(version("sixdof"), settings)
 
     @property
     def files(self) -> Path:
@@ -196,8 +196,3 @@ def journal_for(output: Path | None, *settings: object) -> Iterator[Journal]:
             _LOG.warning("sixdof: %s.", advice)
         raise
     journal.close(discard=had_jobs)
-
-
-@cache
-def _version() -> str:
-    return version("sixdof")

@@ -60,9 +60,7 @@ class Mask(NamedTuple):
         return runs
 
     def as_png(self) -> bytes:
-        image = np.zeros(self.shape, np.uint8)
-        image[self.place] = self.pixels * np.uint8(255)
-        return encode_png(image)
+        return encode_png(self.whole() * np.uint8(255))
 
 
 def mask_name(im_id: int, gt_id: int) -> str:

@@ -11,7 +11,7 @@ from sixdof.errors import SixdofError
 from sixdof.formats.files import StrPath
 from sixdof.formats.mesh_parts import Part, colors_at, load_parts
 from sixdof.geometry.mesh import Mesh
-from sixdof.geometry.remesh import scattered
+from sixdof.geometry.remesh import area_normals, scattered
 
 _NAMES_TEXTURE = re.compile(rb"^(comment +TextureFile|mtllib) ", re.M | re.I)
 _SAMPLES = 40_000
@@ -69,5 +69,4 @@ def _is_textured(part: Part) -> bool:
 
 
 def _area(part: Part) -> float:
-    a, b, c = part.vertices[part.faces.T]
-    return float(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2)
+    return float(np.linalg.norm(area_normals(part.vertices[part.faces]), axis=1).sum() / 2)
